@@ -7,7 +7,7 @@ linters:
       rules:
         pure:
           list-mode: strict
-          files: ["**/internal/resource/*.go", "**/internal/scheduler/*.go", "**/internal/cluster/*.go", "!$test"]
+          files: ["**/internal/acl/*.go", "**/internal/placement/*.go", "**/internal/resource/*.go", "**/internal/scheduler/*.go", "**/internal/cluster/*.go", "!$test"]
           allow:
             - bytes
             - cmp
@@ -27,6 +27,7 @@ linters:
             - time
             - unicode
             - github.com/tidwall/btree
+            - github.com/clew-project/clew/internal/acl
             - github.com/clew-project/clew/internal/ids
             - github.com/clew-project/clew/internal/resource
             - github.com/clew-project/clew/internal/scheduler
