@@ -1,0 +1,148 @@
+// Package store keeps the ResourceManager's recovery state as checksummed records under string keys,
+// in a local bbolt file or in etcd, which also elects the active ResourceManager.
+package store
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"strings"
+)
+
+// Version is the format of the records that this build writes. Builds that share it can read each other's state.
+const Version = 1
+
+// DamagedPrefix starts the key of a record that could not be read and was set aside.
+const DamagedPrefix = "damaged/"
+
+// ErrNotLeader reports that another ResourceManager may own the state now. Retrying cannot help.
+var ErrNotLeader = errors.New("this ResourceManager is no longer the leader")
+
+// Record is a value under a key. In a commit, a nil Value deletes the key.
+type Record struct {
+	Key   string
+	Value []byte
+}
+
+// Backend is durable storage for sealed records.
+type Backend interface {
+	// Scan visits the records whose keys start with prefix, in key order. The visitor may keep them.
+	Scan(ctx context.Context, prefix string, visit func(Record)) error
+	// Commit applies the records in order and returns once they are durable.
+	// After a crash or an error, some prefix of them has been applied.
+	Commit(ctx context.Context, records []Record) error
+}
+
+// Damage describes a record that cannot be used.
+type Damage struct {
+	Key string
+	Err error
+	raw []byte
+}
+
+// NewerError reports a record from a later, incompatible build. It is not damage: that build can still read it.
+type NewerError struct {
+	Key     string
+	Version int
+}
+
+func (e *NewerError) Error() string {
+	return fmt.Sprintf("state record %s has format %d, and this clew reads format %d: run the newer clew, or restore a backup", e.Key, e.Version, Version)
+}
+
+// A sealed value is a CRC of the key and all that follows, the version, then the payload.
+const (
+	crcBytes    = 4
+	headerBytes = crcBytes + 1
+)
+
+func checksum(key string, body []byte) uint32 {
+	return crc32.Update(crc32.ChecksumIEEE([]byte(key)), crc32.IEEETable, body)
+}
+
+func seal(r Record) Record {
+	if r.Value == nil {
+		return r
+	}
+	sealed := append(append(make([]byte, crcBytes, headerBytes+len(r.Value)), Version), r.Value...)
+	binary.BigEndian.PutUint32(sealed, checksum(r.Key, sealed[crcBytes:]))
+	return Record{r.Key, sealed}
+}
+
+func unseal(r Record) (Record, error) {
+	if len(r.Value) < headerBytes || binary.BigEndian.Uint32(r.Value) != checksum(r.Key, r.Value[crcBytes:]) {
+		return Record{}, errors.New("its checksum does not match")
+	}
+	if version := int(r.Value[crcBytes]); version > Version {
+		return Record{}, &NewerError{r.Key, version}
+	}
+	return Record{r.Key, r.Value[headerBytes:]}, nil
+}
+
+// Read passes each sound record under prefix to decode. It returns the records that fail their
+// checksum or that decode refuses, and skips those already set aside.
+func Read(ctx context.Context, b Backend, prefix string, decode func(Record) error) ([]Damage, error) {
+	var damaged []Damage
+	var newer *NewerError
+	err := b.Scan(ctx, prefix, func(sealed Record) {
+		if strings.HasPrefix(sealed.Key, DamagedPrefix) {
+			return
+		}
+		record, err := unseal(sealed)
+		if err == nil {
+			err = decode(record)
+		}
+		if err != nil && !errors.As(err, &newer) {
+			damaged = append(damaged, Damage{sealed.Key, err, sealed.Value})
+		}
+	})
+	if err == nil && newer != nil {
+		err = newer
+	}
+	return damaged, err
+}
+
+// SetAside moves damaged records under DamagedPrefix, byte for byte.
+func SetAside(ctx context.Context, b Backend, damaged []Damage) error {
+	if len(damaged) == 0 {
+		return nil
+	}
+	var moves []Record
+	for _, d := range damaged {
+		moves = append(moves, Record{DamagedPrefix + d.Key, append([]byte{}, d.raw...)}, Record{Key: d.Key})
+	}
+	return b.Commit(ctx, moves)
+}
+
+// Write seals the records and commits them.
+func Write(ctx context.Context, b Backend, records ...Record) error {
+	sealed := make([]Record, len(records))
+	for i, r := range records {
+		sealed[i] = seal(r)
+	}
+	return b.Commit(ctx, sealed)
+}
+
+// Copy makes to hold exactly the records of from, and returns their number.
+func Copy(ctx context.Context, to, from Backend) (int, error) {
+	var records []Record
+	wanted := map[string]bool{}
+	err := from.Scan(ctx, "", func(r Record) {
+		records = append(records, r)
+		wanted[r.Key] = true
+	})
+	if err != nil {
+		return 0, err
+	}
+	err = to.Scan(ctx, "", func(r Record) {
+		if !wanted[r.Key] {
+			records = append(records, Record{Key: r.Key})
+		}
+	})
+	if err != nil {
+		return 0, err
+	}
+	return len(wanted), to.Commit(ctx, records)
+}
