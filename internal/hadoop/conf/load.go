@@ -159,7 +159,8 @@ func (l *loader) walkAll(elements []*Element) error {
 
 func (l *loader) property(e *Element) {
 	p := parsedProperty{Property: Property{Origin: e.Origin}}
-	p.Key, _ = e.Attr("name")
+	name, _ := e.Attr("name")
+	p.Key = strings.TrimSpace(name)
 	p.Value, p.hasValue = e.Attr("value")
 	final, _ := e.Attr("final")
 	p.Final = final == "true"

@@ -1,0 +1,174 @@
+// Package users looks up accounts and their groups. It asks id(1), because without cgo Go's own lookup reads
+// only /etc/passwd and cannot see LDAP or SSSD.
+package users
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/clew-project/clew/internal/acl"
+	"github.com/clew-project/clew/internal/hadoop/conf"
+	"github.com/clew-project/clew/internal/memo"
+)
+
+const (
+	maxCached     = 100_000
+	maxNameBytes  = 256
+	maxRunning    = 8 // lookups at one time
+	lookupTimeout = 30 * time.Second
+)
+
+// ErrUnknown is the error for a name that has no account on this machine.
+var ErrUnknown = errors.New("no such user")
+
+// Account is a user of the operating system.
+type Account struct {
+	Name     string
+	UID, GID uint32
+	GroupIDs []uint32 // the primary group first
+	Groups   []string // in the same order; a group without a name has its number
+}
+
+// Directory answers from a cache. It is safe for concurrent use.
+type Directory struct {
+	static            map[string][]string
+	keep, keepUnknown time.Duration
+	timeout           time.Duration
+	cache             *memo.Cache[*Account] // nil for an unknown name
+	flights           singleflight.Group
+	running           chan struct{}
+}
+
+// New returns a Directory set up by the hadoop.security.groups keys and the static overrides.
+// To refresh, make a new one.
+func New(r *conf.Reader) *Directory {
+	d := &Directory{
+		static:      staticGroups(r),
+		keep:        r.Duration("hadoop.security.groups.cache.secs", 300*time.Second, time.Second),
+		keepUnknown: r.Duration("hadoop.security.groups.negative-cache.secs", 30*time.Second, time.Second),
+		timeout:     r.Duration("hadoop.security.groups.shell.command.timeout", 0, time.Second),
+		cache:       memo.New[*Account](maxCached),
+		running:     make(chan struct{}, maxRunning),
+	}
+	if d.timeout <= 0 {
+		d.timeout = lookupTimeout
+	}
+	const mappingKey = "hadoop.security.group.mapping"
+	if class := r.String(mappingKey, "Unix"); !strings.Contains(class, "Unix") {
+		r.Warnf(mappingKey, "%s is not honoured: groups come from the operating system", class)
+	}
+	return d
+}
+
+func staticGroups(r *conf.Reader) map[string][]string {
+	const key = "hadoop.user.group.static.mapping.overrides"
+	static := map[string][]string{}
+	for mapping := range strings.SplitSeq(r.String(key, "dr.who=;"), ";") {
+		name, groups, _ := strings.Cut(mapping, "=")
+		if strings.Contains(groups, "=") {
+			r.Errorf(key, "%q is not user=group1,group2: separate users with semicolons", mapping)
+		} else if name = strings.TrimSpace(name); name != "" {
+			static[name] = conf.SplitList(groups)
+		}
+	}
+	return static
+}
+
+// User returns a name with its groups, for ACLs and placement. A name without an account has no groups.
+// An error means that the lookup itself failed, and is worth a retry.
+func (d *Directory) User(name string) (acl.User, error) {
+	if groups, ok := d.static[name]; ok {
+		return acl.User{Name: name, Groups: groups}, nil
+	}
+	account, err := d.Account(name)
+	if errors.Is(err, ErrUnknown) {
+		err = nil
+	}
+	return acl.User{Name: name, Groups: account.Groups}, err
+}
+
+// Account returns the operating system's account. Static overrides play no part in it.
+func (d *Directory) Account(name string) (Account, error) {
+	account, cached := d.cache.Get(name)
+	if !cached && plausible(name) {
+		found, err, _ := d.flights.Do(name, func() (any, error) { return d.fetch(name) })
+		if err != nil {
+			return Account{}, fmt.Errorf("look up user %q: %w", name, err)
+		}
+		account = found.(*Account)
+	}
+	if account == nil {
+		return Account{}, fmt.Errorf("%w: %q", ErrUnknown, name)
+	}
+	return *account, nil
+}
+
+func plausible(name string) bool {
+	return name != "" && len(name) <= maxNameBytes && !strings.ContainsRune(name, 0)
+}
+
+func (d *Directory) fetch(name string) (*Account, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), d.timeout)
+	defer cancel()
+	select {
+	case d.running <- struct{}{}:
+		defer func() { <-d.running }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	command := exec.CommandContext(ctx, "id", "--", name)
+	command.Env = append(command.Environ(), "LC_ALL=C")
+	command.WaitDelay = time.Second
+	output, err := command.Output()
+	if ctx.Err() != nil {
+		return nil, fmt.Errorf("id gave no answer in %v", d.timeout)
+	}
+	// id also exits with 1 when it knows the user but cannot name one of the groups.
+	if exit, ok := errors.AsType[*exec.ExitError](err); err != nil && (!ok || exit.ExitCode() != 1) {
+		return nil, err
+	}
+	account := parseID(name, string(output))
+	if account == nil {
+		d.cache.Put(name, nil, d.keepUnknown)
+	} else {
+		d.cache.Put(name, account, d.keep)
+	}
+	return account, nil
+}
+
+// parseID reads "uid=1000(ann) gid=50(staff) groups=50(staff),513(domain users),77".
+func parseID(name, output string) *Account {
+	entries := regexp.MustCompile(`(?:\b(?:uid|gid|groups)=|,)(\d+)(?:\((.*?\)*)\))?`).FindAllStringSubmatch(output, -1)
+	if len(entries) < 2 {
+		return nil
+	}
+	// id takes a number for a uid, which would give the user "0" the groups of root.
+	if _, err := strconv.Atoi(strings.TrimSpace(name)); err == nil && entries[0][2] != name {
+		return nil
+	}
+	account := &Account{Name: name}
+	for i, entry := range entries {
+		id, err := strconv.ParseUint(entry[1], 10, 32)
+		switch {
+		case err != nil:
+			return nil
+		case i == 0:
+			account.UID = uint32(id)
+		case !slices.Contains(account.GroupIDs, uint32(id)):
+			account.GroupIDs = append(account.GroupIDs, uint32(id))
+			account.Groups = append(account.Groups, cmp.Or(entry[2], entry[1]))
+		}
+	}
+	account.GID = account.GroupIDs[0]
+	return account
+}
