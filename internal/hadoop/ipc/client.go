@@ -83,6 +83,21 @@ func Call[Req, Resp any, PReq message[Req], PResp message[Resp]](ctx context.Con
 	return response, nil
 }
 
+// CallBytes is Call for a request that is already encoded. read gets the encoded response, and must not keep it.
+func CallBytes[Req, Resp any](ctx context.Context, c *Client, m yarnpb.Method[Req, Resp], request []byte, read func(response []byte) error) error {
+	return c.Invoke(ctx, MethodName(m), encoded(request), decodeFunc(read))
+}
+
+type encoded []byte
+
+func (e encoded) SizeVT() int { return len(e) }
+
+func (e encoded) MarshalToSizedBufferVT(buffer []byte) (int, error) { return copy(buffer, e), nil }
+
+type decodeFunc func([]byte) error
+
+func (f decodeFunc) UnmarshalVT(data []byte) error { return f(data) }
+
 // Invoke is Call for a caller that encodes or decodes in its own way. Like Hadoop's client, it sends a request again
 // when the connection breaks, so the server may see it twice.
 func (c *Client) Invoke(ctx context.Context, m MethodName, request Encoder, response Decoder) error {

@@ -49,11 +49,15 @@ type Decoder interface {
 	UnmarshalVT(data []byte) error
 }
 
+type decoderOf[T any] interface {
+	*T
+	Decoder
+}
+
 // message constrains a type parameter to the pointer type of a yarnpb message.
 type message[T any] interface {
-	*T
+	decoderOf[T]
 	Encoder
-	Decoder
 }
 
 // AppendMessage appends m's encoding to b.

@@ -129,7 +129,7 @@ func TestErrorsFailOneCall(t *testing.T) {
 	wantError(t, err, FeatureNotEnabled, `does not support the method "refreshQueues"`)
 	_, err = Call(t.Context(), c, yarnpb.Allocate, &yarnpb.AllocateRequest{})
 	wantError(t, err, Yarn, "this port does not serve")
-	err = c.Invoke(t.Context(), MethodName(echo), &yarnpb.GetClusterNodesRequest{NodeStates: []yarnpb.NodeState{1}}, &yarnpb.GetGroupsForUserResponse{})
+	err = CallBytes(t.Context(), c, echo, []byte("\xff\xff"), nil)
 	wantError(t, err, Yarn, "malformed getGroupsForUser request")
 	if _, err := say(t.Context(), c, "hi"); err != nil || c.conn.Load() != conn {
 		t.Errorf("the connection did not survive: %v", err)

@@ -122,7 +122,9 @@ func Handle[Req, Resp any, PReq message[Req], PResp message[Resp]](s *Server, m 
 
 // HandleBytes is Handle for a handler that encodes its own response. It may append to reply, an empty pooled buffer
 // that it must not keep, or return bytes of its own, which the server only reads.
-func HandleBytes[Req, Resp any, PReq message[Req]](s *Server, m yarnpb.Method[Req, Resp],
+//
+// To decode in its own way too, a handler converts m to a Method whose request type is its own Decoder.
+func HandleBytes[Req, Resp any, PReq decoderOf[Req]](s *Server, m yarnpb.Method[Req, Resp],
 	handler func(ctx context.Context, caller *Caller, request *Req, reply []byte) ([]byte, error)) {
 	s.methods[string(appendRequestHeader(nil, m.Protocol, m.Name))] = &method{
 		MethodName: MethodName(m),
