@@ -67,7 +67,8 @@ func (d *deadline) move(timeout time.Duration) bool {
 	return true
 }
 
-func addrPort(address net.Addr) netip.AddrPort {
+// AddrPort returns a TCP address, with IPv4 in its own form even if it came through an IPv6 socket.
+func AddrPort(address net.Addr) netip.AddrPort {
 	tcp, _ := address.(*net.TCPAddr)
 	a := tcp.AddrPort()
 	return netip.AddrPortFrom(a.Addr().Unmap(), a.Port())
@@ -75,7 +76,7 @@ func addrPort(address net.Addr) netip.AddrPort {
 
 func (s *Server) newConn(conn net.Conn) *serverConn {
 	c := &serverConn{server: s, conn: conn, handshake: &handshake{}, callDone: make(chan struct{}, 1)}
-	c.caller = Caller{Peer: addrPort(conn.RemoteAddr()), Local: addrPort(conn.LocalAddr())}
+	c.caller = Caller{Peer: AddrPort(conn.RemoteAddr()), Local: AddrPort(conn.LocalAddr())}
 	c.ctx, c.cancel = context.WithCancel(s.ctx)
 	return c
 }
@@ -129,7 +130,7 @@ func (c *serverConn) refuse(conn *net.TCPConn, err error) {
 	if errors.Is(err, errHTTP) {
 		c.send([]byte("HTTP/1.1 404 Not Found\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n" + err.Error() + "\n"))
 	} else {
-		c.send(errorFrame(noCallID, yarnpb.RpcResponseHeader_FATAL, err))
+		c.send(Refusal(err))
 	}
 	_ = conn.CloseWrite()
 	_ = conn.SetReadDeadline(time.Now().Add(closeTimeout))
@@ -340,7 +341,9 @@ func (k *call) run() {
 func (k *call) invoke(reply []byte) (body []byte, err error) {
 	config := &k.conn.server.config
 	if config.Observe != nil {
-		defer func(start time.Time) { config.Observe(&k.conn.caller, k.method.Name, time.Since(start), err) }(time.Now())
+		defer func(start time.Time) {
+			config.Observe(Outcome{&k.conn.caller, k.method.MethodName, k.request, time.Since(start), err})
+		}(time.Now())
 	}
 	defer func() {
 		if cause := recover(); cause != nil {

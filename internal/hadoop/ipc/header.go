@@ -68,6 +68,9 @@ func errorFrame(callID int32, status yarnpb.RpcResponseHeader_RpcStatus, err err
 	})
 }
 
+// Refusal returns the bytes that tell a client why its connection is being closed.
+func Refusal(err error) []byte { return errorFrame(noCallID, yarnpb.RpcResponseHeader_FATAL, err) }
+
 // remoteError returns the exception in the frame of a reply that is not a success.
 func remoteError(frame []byte) error {
 	var header yarnpb.RpcResponseHeader

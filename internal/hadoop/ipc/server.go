@@ -35,6 +35,15 @@ type Caller struct {
 	Peer, Local netip.AddrPort
 }
 
+// Outcome is a call that its handler has finished.
+type Outcome struct {
+	Caller  *Caller
+	Method  MethodName
+	Request any
+	Elapsed time.Duration
+	Err     error
+}
+
 // ServerConfig says whom a server lets in and how much it takes on. A zero limit means the default.
 type ServerConfig struct {
 	Log *slog.Logger
@@ -46,7 +55,7 @@ type ServerConfig struct {
 	// Authorize, if set, is asked before a connection's first call to a protocol.
 	Authorize func(caller *Caller, protocol string) error
 	// Observe, if set, is told of each call that reached its handler.
-	Observe func(caller *Caller, method string, elapsed time.Duration, err error)
+	Observe func(Outcome)
 
 	// MaxFrameBytes bounds one request: 16 MiB by default.
 	MaxFrameBytes int

@@ -1,0 +1,111 @@
+// Package security decides who may reach a daemon and who they are, in the same way on its RPC and HTTP ports.
+// What a known user may do to a queue or an application is for the daemon's own ACLs.
+package security
+
+import (
+	"cmp"
+	"crypto/tls"
+	"log/slog"
+	"os"
+	"strings"
+	"sync/atomic"
+
+	"github.com/clew-project/clew/internal/hadoop/conf"
+)
+
+// clew's own keys.
+const (
+	TrustedNetworksKey = "clew.security.trusted-networks"
+	// OwnerOnlyKey makes a daemon serve only the operating-system user who runs it.
+	OwnerOnlyKey = "clew.security.owner-only"
+	webHostsKey  = "clew.security.web-hosts"
+)
+
+// Role is the kind of daemon, as its configuration keys spell it.
+type Role string
+
+// The two daemons.
+const (
+	ResourceManager Role = "resourcemanager"
+	NodeManager     Role = "nodemanager"
+)
+
+// Policy is one daemon's security settings. It is safe for concurrent use.
+type Policy struct {
+	log       *slog.Logger
+	trusted   machines
+	ownerOnly bool
+	uid       int // of the daemon
+	webHosts  []string
+	anonymous bool        // whether HTTP callers may stay nameless
+	tls       *tls.Config // nil for plain HTTP
+	rules     atomic.Pointer[rules]
+}
+
+// New reads the settings, and records in r each that is wrong or that clew cannot honour.
+// The Policy must not be used unless r.Err is then nil.
+func New(r *conf.Reader, role Role, log *slog.Logger) *Policy {
+	p := &Policy{
+		log:       cmp.Or(log, slog.Default()),
+		trusted:   trustedNetworks(r),
+		ownerOnly: r.Bool(OwnerOnlyKey, false),
+		uid:       os.Getuid(),
+		webHosts:  webHosts(r, role),
+		anonymous: r.Bool("hadoop.http.authentication.simple.anonymous.allowed", true),
+		tls:       serverTLS(r),
+	}
+	if p.ownerOnly && !canFindSocketOwner {
+		p.log.Warn("this system cannot tell which user is behind a connection: every user of this machine can run commands as you")
+		p.ownerOnly = false
+	}
+	refuseUnsupported(r)
+	p.rules.Store(readRules(r))
+	return p
+}
+
+// Refresh replaces the proxy-user rules, the service ACLs and their cache of groups, for new connections.
+// If the new ones have an error, the old ones stay.
+func (p *Policy) Refresh(c *conf.Config) error {
+	r := c.Reader()
+	fresh := readRules(r)
+	if err := r.Err(); err != nil {
+		return err
+	}
+	p.rules.Store(fresh)
+	return nil
+}
+
+// supported lists the settings that guard something, each with the values for which clew gives the same protection.
+// A class is named by the end of its name.
+var supported = []struct {
+	key     string
+	values  []string
+	instead string
+}{
+	{"hadoop.security.authentication", []string{"simple"}, "use simple"},
+	{"hadoop.rpc.protection", []string{"authentication"}, "use authentication"},
+	{"hadoop.security.saslproperties.resolver.class", []string{".SaslPropertiesResolver"}, "hadoop.rpc.protection applies to every peer"},
+	{"hadoop.security.impersonation.provider.class", []string{".DefaultImpersonationProvider"}, "use the hadoop.proxyuser keys"},
+	{"hadoop.security.secret-manager.key-generator.algorithm", []string{"HmacSHA1"}, "tokens are signed with HmacSHA1"},
+	{"yarn.authorization-provider", []string{".ConfiguredYarnAuthorizer"}, "use the queues' own ACLs"},
+	{"yarn.resourcemanager.application-https.policy", []string{"NONE"}, "the proxy does not issue certificates to applications"},
+	{"hadoop.http.authentication.type", []string{"simple"}, "use simple"},
+	{"hadoop.http.filter.initializers", []string{
+		".StaticUserWebFilter", ".AuthenticationFilterInitializer", ".RMAuthenticationFilterInitializer",
+		".HttpCrossOriginFilterInitializer", ".AmFilterInitializer", ".AuthFilterInitializer",
+	}, "clew cannot run Java filters"},
+}
+
+func refuseUnsupported(r *conf.Reader) {
+	for _, setting := range supported {
+	values:
+		for _, value := range r.Strings(setting.key, "") {
+			for _, known := range setting.values {
+				if strings.EqualFold(value, known) || known[0] == '.' && strings.HasSuffix(value, known) {
+					continue values
+				}
+			}
+			r.Errorf(setting.key, "clew cannot honour %s, and will not start without it: %s", value, setting.instead)
+		}
+	}
+}
