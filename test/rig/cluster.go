@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/clew-project/clew/internal/hadoop/ipc"
 )
 
 // A Cluster is a set of running daemons and the configuration that they and their clients share.
@@ -20,6 +22,7 @@ type Cluster struct {
 	Addr    Addresses
 	RM      *Daemon
 	NMs     []*NodeManager
+	Client  *ipc.Client // to the client port, as [User]
 
 	config  Config
 	files   map[string]string
@@ -43,6 +46,7 @@ func New(config Config) *Cluster {
 	}
 	c := &Cluster{config: config, Dir: TempDir(string(config.RM)), FS: "file:///"}
 	c.Addr = Addresses{FreeAddress(), FreeAddress(), FreeAddress(), FreeAddress(), FreeAddress()}
+	c.Client = ipc.NewClient(ipc.ClientConfig{Addresses: []string{c.Addr.Client}, User: User()})
 	c.ConfDir = filepath.Join(c.Dir, "conf")
 	if config.HDFS {
 		c.FS = "hdfs://localhost:" + FreePort()
@@ -86,21 +90,16 @@ func (c *Cluster) Start() error {
 			return err
 		}
 	}
-	return c.awaitNodes()
-}
-
-func (c *Cluster) awaitNodes() error {
-	for _, nm := range c.NMs {
-		if err := nm.Await("register", func() bool { return strings.Contains(strings.ToLower(nm.Log()), "registered with") }); err != nil {
-			return err
-		}
+	if c.RM == nil {
+		return nil
 	}
-	return nil
+	return c.AwaitNodes(len(c.NMs))
 }
 
 // Stop ends the daemons. clew's must stop promptly on SIGTERM, NodeManagers first. The others are killed: Hadoop's
 // NodeManager can take half a minute to stop.
 func (c *Cluster) Stop() error {
+	c.Client.Close()
 	var err error
 	for _, d := range slices.Backward(c.daemons) {
 		if d.Command.Path == ClewPath() {

@@ -4,7 +4,6 @@ package rig
 
 import (
 	"cmp"
-	"encoding/xml"
 	"fmt"
 	"maps"
 	"os"
@@ -12,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"sync/atomic"
+
+	"github.com/clew-project/clew/internal/hadoop/conf"
 )
 
 // An Impl is an implementation of YARN.
@@ -74,20 +75,13 @@ func (p Props) Under(prefix string) Props {
 
 // XML returns the text of the file, without the properties that are empty.
 func (p Props) XML() string {
-	type property struct {
-		Name  string `xml:"name"`
-		Value string `xml:"value"`
-	}
-	var file struct {
-		XMLName    xml.Name   `xml:"configuration"`
-		Properties []property `xml:"property"`
-	}
+	var properties []conf.Property
 	for _, key := range slices.Sorted(maps.Keys(p)) {
 		if p[key] != "" {
-			file.Properties = append(file.Properties, property{key, p[key]})
+			properties = append(properties, conf.Property{Key: key, Value: p[key]})
 		}
 	}
-	return string(must(xml.MarshalIndent(file, "", "  "))) + "\n"
+	return string(conf.MarshalXML(properties))
 }
 
 // CapacityFile returns [Config.Files] with a capacity-scheduler.xml, given its keys without "yarn.scheduler.capacity.".

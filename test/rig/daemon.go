@@ -34,6 +34,7 @@ type Daemon struct {
 	process *os.Process
 	ended   chan struct{}
 	err     error
+	killed  bool
 }
 
 // Start starts the daemon and waits until it listens.
@@ -57,7 +58,7 @@ func (d *Daemon) Launch() error {
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("starting %s: %w", d.Name, err)
 	}
-	d.process, d.ended = cmd.Process, make(chan struct{})
+	d.process, d.ended, d.killed = cmd.Process, make(chan struct{}), false
 	go func() {
 		d.err = cmd.Wait()
 		close(d.ended)
@@ -112,6 +113,8 @@ func (d *Daemon) Running() bool {
 	}
 }
 
+func (d *Daemon) crashed() bool { return d.process != nil && !d.killed && !d.Running() && d.err != nil }
+
 // Wait waits for the process to end by itself, and returns an error unless its exit code is 0.
 func (d *Daemon) Wait() error {
 	if err := d.Await("end", func() bool { return !d.Running() }); err != nil {
@@ -128,6 +131,7 @@ func (d *Daemon) Stop() error {
 	if !d.Running() {
 		return nil
 	}
+	d.killed = true
 	_ = d.process.Signal(syscall.SIGTERM) // It may have just ended.
 	select {
 	case <-d.ended:
@@ -141,6 +145,7 @@ func (d *Daemon) Stop() error {
 // Kill sends SIGKILL to the daemon alone, and waits. Its containers live on.
 func (d *Daemon) Kill() {
 	if d.Running() {
+		d.killed = true
 		_ = d.process.Kill() // It may have just ended.
 		<-d.ended
 	}

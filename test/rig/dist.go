@@ -27,9 +27,9 @@ type Dist struct {
 
 // The distributions that [Main] and [Enter] can fetch.
 var (
-	HadoopDist = Dist{"hadoop-" + HadoopVersion, fetchHadoop}
-	SparkDist  = Dist{"spark-" + SparkVersion, pipInstall("pyspark==" + SparkVersion)}
-	FlinkDist  = Dist{"flink-" + FlinkVersion, pipInstall("apache-flink-libraries=="+FlinkVersion, "apache-flink=="+FlinkVersion)}
+	HadoopDist = &Dist{"hadoop-" + HadoopVersion, fetchHadoop}
+	SparkDist  = &Dist{"spark-" + SparkVersion, pipInstall("pyspark==" + SparkVersion)}
+	FlinkDist  = &Dist{"flink-" + FlinkVersion, pipInstall("apache-flink-libraries=="+FlinkVersion, "apache-flink=="+FlinkVersion)}
 )
 
 // HadoopJar is the path of one of Hadoop's own jars, such as "hadoop-mapreduce-examples".
@@ -46,7 +46,7 @@ func SparkHome() string { return SparkDist.path("pyspark") }
 // FlinkHome is the root of the Flink distribution.
 func FlinkHome() string { return FlinkDist.path("pyflink") }
 
-func (d Dist) path(elem ...string) string {
+func (d *Dist) path(elem ...string) string {
 	return filepath.Join(append([]string{cacheDir(), d.name}, elem...)...)
 }
 
@@ -63,7 +63,7 @@ func cacheDir() string {
 
 // ensure fetches d unless it is in the cache. Test packages run side by side, hence the lock; the final rename means
 // that an interrupted download is never taken for a whole one.
-func (d Dist) ensure() error {
+func (d *Dist) ensure() error {
 	if err := os.MkdirAll(cacheDir(), 0o755); err != nil {
 		return err
 	}

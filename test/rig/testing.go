@@ -64,3 +64,11 @@ func Eventually(t testing.TB, what string, done func() bool) {
 		t.Fatalf("waited %v for %s", Patience, what)
 	}
 }
+
+// Check ends the test if err is not nil.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

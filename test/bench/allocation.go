@@ -1,0 +1,237 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/clew-project/clew/internal/hadoop/ipc"
+	"github.com/clew-project/clew/internal/hadoop/yarnpb"
+	"github.com/clew-project/clew/test/play"
+	"github.com/clew-project/clew/test/rig"
+)
+
+// withLoad starts a cluster, puts w on it, and measures.
+func withLoad(config rig.Config, w workload, measure func(*rig.Cluster, *load) ([]figure, error)) ([]figure, error) {
+	return withCluster(config, func(c *rig.Cluster) ([]figure, error) {
+		l := newLoad(play.NewStage(c.Addr))
+		defer l.stop()
+		if err := l.start(w); err != nil {
+			return nil, err
+		}
+		return measure(c, l)
+	})
+}
+
+func withCluster(config rig.Config, measure func(*rig.Cluster) ([]figure, error)) ([]figure, error) {
+	c, err := rig.Start(config)
+	if err != nil {
+		return nil, err
+	}
+	figures, err := measure(c)
+	return figures, errors.Join(err, c.Stop())
+}
+
+// A window is what happened over the measured time.
+type window struct {
+	containers          float64
+	length              time.Duration
+	rmCPU, generatorCPU time.Duration
+	rmResidentBytes     int
+}
+
+func (w window) rate() float64 { return w.containers / w.length.Seconds() }
+
+func (w window) cpuFigures() []figure {
+	return []figure{
+		{measure: "RM CPU per container, µs", value: float64(w.rmCPU.Microseconds()) / w.containers},
+		{measure: "generator CPU per container, µs", value: float64(w.generatorCPU.Microseconds()) / w.containers, want: neither},
+	}
+}
+
+func (w window) residentFigure() figure {
+	return figure{measure: "RM resident memory, MB", value: megabytes(w.rmResidentBytes)}
+}
+
+func megabytes(bytes int) float64 { return float64(bytes) / (1 << 20) }
+
+func warmUp(config rig.Config) time.Duration {
+	if config.RM == rig.Hadoop {
+		return *warmUpTime + *compileTime
+	}
+	return *warmUpTime
+}
+
+// observe watches the load for the measured time.
+func observe(c *rig.Cluster, l *load) (window, error) {
+	defer profile(c.RM)()
+	rm0, err1 := c.RM.Usage()
+	self0, err2 := rig.ProcessUsage(os.Getpid())
+	start, received := time.Now(), l.received.Load()
+	err3 := l.wait(*measureTime)
+	w := window{containers: float64(l.received.Load() - received), length: time.Since(start)}
+	rm1, err4 := c.RM.Usage()
+	self1, err5 := rig.ProcessUsage(os.Getpid())
+	w.rmCPU, w.generatorCPU, w.rmResidentBytes = rm1.CPU-rm0.CPU, self1.CPU-self0.CPU, rm1.ResidentBytes
+	if err := errors.Join(err1, err2, err3, err4, err5); err != nil || w.containers > 0 {
+		return w, err
+	}
+	return w, errors.New("no container was granted in the measured time")
+}
+
+// throughput measures the sustained rate under a workload that always has a backlog.
+func throughput(w workload) measurer {
+	return func(config rig.Config) ([]figure, error) {
+		return withLoad(config, w, func(c *rig.Cluster, l *load) ([]figure, error) {
+			if err := l.wait(warmUp(config)); err != nil {
+				return nil, err
+			}
+			seen, err := observe(c, l)
+			resident := seen.residentFigure()
+			resident.want = neither // Neither the load nor Hadoop's heap is set for comparing memory.
+			return slices.Concat([]figure{{"containers/s", seen.rate(), more}}, seen.cpuFigures(), []figure{resident}), err
+		})
+	}
+}
+
+// observeSteady is observe for a workload that asks at a fixed rate, which the ResourceManager must keep up with.
+func observeSteady(c *rig.Cluster, l *load) (window, error) {
+	seen, err := observe(c, l)
+	if err == nil && seen.rate() < 0.9*steadyRate {
+		err = fmt.Errorf("granted only %.0f of the %d containers asked for each second", seen.rate(), steadyRate)
+	}
+	return seen, err
+}
+
+// memory measures resident memory at the steady rate, with Hadoop on a small heap.
+func memory(config rig.Config) ([]figure, error) {
+	config.JavaOptions = []string{"-Xmx" + *smallHeap, "-XX:+UseSerialGC", "-XX:+ExitOnOutOfMemoryError"}
+	return withLoad(config, steady, func(c *rig.Cluster, l *load) ([]figure, error) {
+		if err := l.wait(warmUp(config)); err != nil {
+			return nil, err
+		}
+		seen, err := observeSteady(c, l)
+		return []figure{seen.residentFigure()}, err
+	})
+}
+
+const probes = 50
+
+// latency measures, beside the steady load, how long ApplicationMasters that poll quickly wait for one container.
+func latency(config rig.Config) ([]figure, error) {
+	return withLoad(config, steady, func(c *rig.Cluster, l *load) ([]figure, error) {
+		var waits samples
+		for i := range probes {
+			user, queue := steady.owner(i)
+			app, err := l.stage.Submit(l.ctx, user, play.Unmanaged(queue))
+			if err != nil {
+				return nil, err
+			}
+			l.loop(func() error { return l.runProbe(app, &waits) })
+		}
+		if err := l.wait(warmUp(config)); err != nil {
+			return nil, err
+		}
+		waits.take()
+		_, err := observeSteady(c, l)
+		return percentiles("ask to grant", waits.take(), err)
+	})
+}
+
+func (l *load) runProbe(app *play.App, waits *samples) error {
+	if _, err := app.Register(l.ctx); err != nil {
+		return err
+	}
+	for l.wait(rand.N(2*busyInterval)) == nil {
+		asked := time.Now()
+		grants, err := l.allocate(app, &yarnpb.AllocateRequest{Ask: []*yarnpb.ResourceRequest{play.Ask(1, 1, slot)}})
+		for grants == 0 && err == nil && l.wait(busyInterval) == nil {
+			grants, err = l.allocate(app, &yarnpb.AllocateRequest{})
+		}
+		if err != nil {
+			return err
+		}
+		waits.add(time.Since(asked))
+	}
+	return nil
+}
+
+// samples collects durations from several goroutines.
+type samples struct {
+	mu     sync.Mutex
+	values []time.Duration
+}
+
+func (s *samples) add(d time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.values = append(s.values, d)
+}
+
+func (s *samples) take() []time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	values := s.values
+	s.values = nil
+	return values
+}
+
+func percentiles(what string, values []time.Duration, err error) ([]figure, error) {
+	if err != nil || len(values) == 0 {
+		return nil, cmp.Or(err, errors.New("no sample of "+what))
+	}
+	return []figure{
+		{measure: what + " P50, ms", value: milliseconds(percentile(values, 50))},
+		{measure: what + " P99, ms", value: milliseconds(percentile(values, 99))},
+	}, nil
+}
+
+// percentile is by nearest rank.
+func percentile(values []time.Duration, percent int) time.Duration {
+	return slices.Sorted(slices.Values(values))[(len(values)*percent+99)/100-1]
+}
+
+func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
+
+// burst measures how long the ResourceManager takes to accept many applications that are submitted at once.
+func burst(count int) measurer {
+	return func(config rig.Config) ([]figure, error) {
+		return withLoad(config, workload{nodes: 100, slots: 256}, func(_ *rig.Cluster, l *load) ([]figure, error) {
+			start, apps := time.Now(), make([]*play.App, count)
+			err := inParallel(count, func(i int) (err error) {
+				user, queue := inTeamQueues(i)
+				apps[i], err = l.stage.Submit(l.ctx, user, play.Unmanaged(queue))
+				return err
+			})
+			if err == nil {
+				err = inParallel(count, func(i int) error { return apps[i].AwaitAccepted(l.ctx) })
+			}
+			return []figure{{measure: "first submission to last accepted, ms", value: milliseconds(time.Since(start))}}, err
+		})
+	}
+}
+
+// refresh measures refreshQueues, each time with a changed file.
+func refresh(queues int) measurer {
+	return func(config rig.Config) ([]figure, error) {
+		return withLoad(config, workload{nodes: 100, slots: 256}, func(c *rig.Cluster, l *load) ([]figure, error) {
+			var times []time.Duration
+			for i := range *repeats {
+				rig.WriteFiles(c.ConfDir, rig.CapacityFile(queueTree(queues, rig.Props{"user-limit-factor": fmt.Sprint(i + 2)}, "")))
+				start := time.Now()
+				if _, err := ipc.Call(l.ctx, l.stage.Admin, yarnpb.RefreshQueues, &yarnpb.RefreshQueuesRequest{}); err != nil {
+					return nil, err
+				}
+				times = append(times, time.Since(start))
+			}
+			return []figure{{measure: "refreshQueues, ms", value: milliseconds(percentile(times, 50))}}, nil
+		})
+	}
+}

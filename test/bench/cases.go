@@ -1,0 +1,227 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/clew-project/clew/internal/hadoop/yarnpb"
+	"github.com/clew-project/clew/test/play"
+	"github.com/clew-project/clew/test/rig"
+)
+
+// A measurer starts a cluster from config, measures it, and stops it.
+type measurer func(config rig.Config) ([]figure, error)
+
+// A benchCase is one thing measured on each of several sides.
+type benchCase struct {
+	name, about string
+	// headline lists the sides of the headline set, which fits in about twelve minutes.
+	headline []side
+	// configs holds a configuration for each side that the case has.
+	configs map[side]rig.Config
+	measure measurer
+}
+
+// A side is an implementation with one choice of settings.
+type side string
+
+const (
+	clewSide    side = "clew"
+	defaultSide side = "default" // Hadoop as it comes
+	tunedSide   side = "tuned"   // Hadoop at its best
+	batchedSide side = "batched" // Capacity's other tuning: many containers a heartbeat, in place of asynchronous scheduling
+)
+
+var (
+	allSides      = []side{clewSide, defaultSide, tunedSide, batchedSide}
+	withDefault   = []side{clewSide, defaultSide}
+	withTuned     = []side{clewSide, tunedSide}
+	withBothKinds = []side{clewSide, defaultSide, tunedSide}
+)
+
+const (
+	teams      = 50
+	backlog    = 1024 // containers that each application keeps asking for
+	steadyRate = 5000 // containers a second
+)
+
+var (
+	slot      = play.Size(slotMB, 1)
+	saturated = workload{nodes: 1000, slots: 256, apps: 1000, owner: inTeamQueues, asks: plainAsks(backlog)}
+	steady    = saturated.with(func(w *workload) { w.asks = plainAsks(int32(steadyRate / w.apps)) })
+	fewNodes  = saturated.with(func(w *workload) { w.nodes, w.slots = 100, 2560 })
+	manyNodes = saturated.with(func(w *workload) { w.nodes, w.slots = 10000, 32 })
+	limited   = saturated.with(func(w *workload) { w.apps, w.owner, w.asks, w.label = 2000, inLeaves(1000), labelledAsks, label })
+	perUser   = saturated.with(func(w *workload) { w.owner = inOwnQueue })
+	crowded   = saturated.with(func(w *workload) { w.apps, w.owner = 5000, inLeaves(teams) })
+	shaped    = saturated.with(func(w *workload) { w.asks = shapedAsks })
+	local     = saturated.with(func(w *workload) { w.asks = localAsks })
+)
+
+func allCases() []benchCase {
+	plain := queueTree(teams, nil, "")
+	drf := rig.Props{"resource-calculator": "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator"}
+	userLimits := rig.Props{"minimum-user-limit-percent": "1", "user-limit-factor": "1", "maximum-applications": "10000"}
+	return []benchCase{
+		{"fifo", "FIFO; 1,000 nodes, 1,000 applications", withDefault, fifo(), throughput(saturated)},
+		{"capacity", "Capacity; 1,000 nodes, 1,000 applications, 50 queues", withBothKinds, capacity(plain), throughput(saturated)},
+		{"fair", "Fair; 1,000 nodes, 1,000 applications, 50 queues", withBothKinds, fair(teams), throughput(saturated)},
+		{"limits", "Capacity with user limits, DRF and labels; 1,000 queues, 2,000 users", withTuned, capacity(queueTree(1000, userLimits, label).With(drf)), throughput(limited)},
+		{"fair-users", "Fair; 1,000 per-user queues", withTuned, fair(0), throughput(perUser)},
+		{"capacity-100", "Capacity; 100 nodes", withTuned, capacity(plain), throughput(fewNodes)},
+		{"capacity-10000", "Capacity; 10,000 nodes", withTuned, capacity(plain), throughput(manyNodes)},
+		{"fair-100", "Fair; 100 nodes", nil, fair(teams), throughput(fewNodes)},
+		{"fair-10000", "Fair; 10,000 nodes", nil, fair(teams), throughput(manyNodes)},
+		{"users", "Capacity; 5,000 users at their limits", nil, capacity(queueTree(teams, userLimits, "")), throughput(crowded)},
+		{"shapes", "Capacity with DRF; 64 request shapes", nil, capacity(plain.With(drf)), throughput(shaped)},
+		{"locality", "Capacity; each ask names 32 hosts", nil, capacity(plain), throughput(local)},
+		{"latency", "Capacity at 5,000 containers/s, with room free", withTuned, without(defaultSide, capacity(plain)), latency},
+		{"memory", "Capacity at 5,000 containers/s, Hadoop on a small heap", withTuned, without(defaultSide, capacity(plain)), memory},
+		{"burst", "10,000 submissions at once", nil, untuned(capacity(plain.With(rig.Props{"maximum-applications": "100000"}))), burst(10000)},
+		{"refresh", "A changed file of 5,000 queues", nil, untuned(capacity(queueTree(5000, nil, ""))), refresh(5000)},
+		{"idle", "One ResourceManager and one NodeManager, idle", withDefault, untuned(realNodes(1)), idle},
+		{"shell", "Four `hostname`s, each side's own distributed shell", withBothKinds, realNodes(2), smallJob},
+	}
+}
+
+func (w workload) with(change func(*workload)) workload {
+	change(&w)
+	return w
+}
+
+func inTeamQueues(app int) (user, queue string) { return leafName(app % teams), leafName(app % teams) }
+
+func inOwnQueue(app int) (user, queue string) { return fmt.Sprint("user", app), "default" }
+
+func inLeaves(count int) func(int) (user, queue string) {
+	return func(app int) (string, string) { return fmt.Sprint("user", app), leafName(app % count) }
+}
+
+func leafName(index int) string { return fmt.Sprint("q", index) }
+
+func plainAsks(count int32) func(int) []*yarnpb.ResourceRequest {
+	return func(int) []*yarnpb.ResourceRequest { return []*yarnpb.ResourceRequest{play.Ask(1, count, slot)} }
+}
+
+const label = "fast"
+
+func labelledAsks(int) []*yarnpb.ResourceRequest {
+	labelled := play.Ask(2, backlog, slot)
+	labelled.NodeLabelExpression = new(label)
+	return []*yarnpb.ResourceRequest{play.Ask(1, backlog, slot), labelled}
+}
+
+// shapedAsks gives each application four of 16 memory sizes by 4 vcore counts.
+func shapedAsks(app int) (asks []*yarnpb.ResourceRequest) {
+	for priority := range 4 {
+		shape := (app + 17*priority) % 64
+		asks = append(asks, play.Ask(int32(priority), backlog/16, play.Size(int64(shape%16+1)*slotMB, int32(shape/16+1))))
+	}
+	return asks
+}
+
+// localAsks are like those of MapReduce's map tasks: hosts, their rack, and the total.
+func localAsks(app int) []*yarnpb.ResourceRequest {
+	const hosts = 32
+	at := func(place string, count int32) *yarnpb.ResourceRequest {
+		ask := play.Ask(1, count, slot)
+		ask.ResourceName = &place
+		return ask
+	}
+	asks := []*yarnpb.ResourceRequest{at("*", backlog), at("/default-rack", backlog)}
+	for i := range hosts {
+		asks = append(asks, at(play.NodeID((app*7+i*31)%1000).Host, 3*backlog/hosts))
+	}
+	return asks
+}
+
+// queueTree returns equal leaves, under parents of 50 if there are more than that, with equal shares of partition too.
+func queueTree(leaves int, leafSettings rig.Props, partition string) rig.Props {
+	tree := rig.Props{}
+	branch := func(parent string, first, count int, name func(int) string, settings rig.Props) {
+		var names []string
+		for i := first; i < first+count; i++ {
+			names = append(names, name(i))
+			child := rig.Props{"capacity": fmt.Sprint(100 / float64(count))}.With(settings)
+			if partition != "" {
+				child["accessible-node-labels."+partition+".capacity"] = child["capacity"]
+			}
+			maps.Copy(tree, child.Under(parent+"."+name(i)+"."))
+		}
+		tree[parent+".queues"] = strings.Join(names, ",")
+	}
+	if partition != "" {
+		tree["root.accessible-node-labels."+partition+".capacity"] = "100"
+	}
+	if leaves <= teams {
+		branch("root", 0, leaves, leafName, leafSettings)
+		return tree
+	}
+	parentName := func(i int) string { return fmt.Sprint("p", i) }
+	branch("root", 0, leaves/teams, parentName, nil)
+	for p := range leaves / teams {
+		branch("root."+parentName(p), p*teams, teams, leafName, leafSettings)
+	}
+	return tree
+}
+
+// sidesOf gives clew and Hadoop's default the same files. Only clew keeps a recovery store.
+func sidesOf(yarn rig.Props, files map[string]string) map[side]rig.Config {
+	yarn = rig.Props{"yarn.scheduler.minimum-allocation-mb": "", "yarn.scheduler.maximum-allocation-mb": fmt.Sprint(16 * slotMB)}.With(yarn)
+	return map[side]rig.Config{
+		clewSide:    {RM: rig.Clew, Yarn: yarn.With(rig.Props{"yarn.resourcemanager.recovery.enabled": "true"}), Files: files},
+		defaultSide: {RM: rig.Hadoop, Yarn: yarn, Files: files, LogLevel: "WARN", JavaOptions: []string{"-Xmx8g", "-XX:+UseParallelGC"}},
+	}
+}
+
+// tuned returns Hadoop's default side with more settings in yarn-site.xml, which the schedulers read too.
+func tuned(sides map[side]rig.Config, settings rig.Props) rig.Config {
+	config := sides[defaultSide]
+	config.Yarn = config.Yarn.With(settings)
+	return config
+}
+
+const schedulerKey = "yarn.resourcemanager.scheduler.class"
+
+func fifo() map[side]rig.Config { return sidesOf(rig.Props{schedulerKey: rig.FIFOScheduler}, nil) }
+
+func capacity(queues rig.Props) map[side]rig.Config {
+	labelled := queues["root.accessible-node-labels."+label+".capacity"] != ""
+	sides := sidesOf(rig.Props{schedulerKey: rig.CapacityScheduler, "yarn.node-labels.enabled": fmt.Sprint(labelled)}, rig.CapacityFile(queues))
+	sides[tunedSide] = tuned(sides, rig.Props{"enable": "true", "scheduling-interval-ms": "1", "maximum-pending-backlogs": "1000"}.Under("yarn.scheduler.capacity.schedule-asynchronously."))
+	sides[batchedSide] = tuned(sides, rig.Props{"maximum-offswitch-assignments": "1000", "maximum-container-assignments": "-1"}.Under("yarn.scheduler.capacity.per-node-heartbeat."))
+	return sides
+}
+
+func fair(declaredQueues int) map[side]rig.Config {
+	var queues strings.Builder
+	for i := range declaredQueues {
+		fmt.Fprintf(&queues, "  <queue name=%q/>\n", leafName(i))
+	}
+	sides := sidesOf(rig.Props{schedulerKey: rig.FairScheduler}, map[string]string{"fair-scheduler.xml": "<allocations>\n" + queues.String() + "</allocations>\n"})
+	sides[tunedSide] = tuned(sides, rig.Props{"assignmultiple": "true", "dynamic.max.assign": "false"}.Under("yarn.scheduler.fair."))
+	return sides
+}
+
+// realNodes has each side run its own NodeManagers, with the rig's small JVMs.
+func realNodes(count int) map[side]rig.Config {
+	sides := map[side]rig.Config{
+		clewSide:    {RM: rig.Clew, NMs: slices.Repeat([]rig.Impl{rig.Clew}, count)},
+		defaultSide: {RM: rig.Hadoop, NMs: slices.Repeat([]rig.Impl{rig.Hadoop}, count), LogLevel: "WARN"},
+	}
+	sides[tunedSide] = tuned(sides, rig.Props{"yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": "100"})
+	return sides
+}
+
+func without(s side, sides map[side]rig.Config) map[side]rig.Config {
+	delete(sides, s)
+	return sides
+}
+
+func untuned(sides map[side]rig.Config) map[side]rig.Config {
+	return without(tunedSide, without(batchedSide, sides))
+}

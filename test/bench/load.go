@@ -1,0 +1,198 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/clew-project/clew/internal/hadoop/yarnpb"
+	"github.com/clew-project/clew/internal/ids"
+	"github.com/clew-project/clew/test/play"
+)
+
+const (
+	slotMB = 1024
+	// Nodes and ApplicationMasters call once an interval, or sooner when busy, as real ones do. So the load rises with
+	// the ResourceManager's speed, and a slow one is not flooded with calls that carry nothing.
+	interval     = time.Second
+	busyInterval = 200 * time.Millisecond
+	busyGrants   = 64 // in one reply
+	busyNodePart = 4  // a node is busy when this part of its slots hold finished containers
+	setUpCalls   = 32 // at a time
+)
+
+// A workload describes played nodes and unmanaged ApplicationMasters.
+type workload struct {
+	nodes, slots int
+	apps         int
+	owner        func(app int) (user, queue string)
+	// asks are sent with every call. Counts are absolute, so each call tops the backlog up.
+	asks func(app int) []*yarnpb.ResourceRequest
+	// label, if set, is the exclusive partition of every second node.
+	label string
+}
+
+// A load is a running workload. Each container ends at the first heartbeat of its node after its ApplicationMaster has
+// received it.
+type load struct {
+	stage    *play.Stage
+	received atomic.Int64
+
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	loops  sync.WaitGroup
+	nodes  map[string]*loadNode
+}
+
+type loadNode struct {
+	*play.Node
+	finished atomic.Int32
+	busyAt   int32
+	busy     chan struct{}
+}
+
+func newLoad(stage *play.Stage) *load {
+	l := &load{stage: stage, nodes: map[string]*loadNode{}}
+	l.ctx, l.cancel = context.WithCancelCause(context.Background())
+	return l
+}
+
+// start registers everything before anything is asked for, so that the measured state is the steady one.
+func (l *load) start(w workload) error {
+	if err := l.addNodes(w); err != nil {
+		return err
+	}
+	apps := make([]*play.App, w.apps)
+	err := inParallel(w.apps, func(i int) (err error) {
+		user, queue := w.owner(i)
+		apps[i], err = l.stage.Submit(l.ctx, user, play.Unmanaged(queue))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := inParallel(w.apps, func(i int) error { _, err := apps[i].Register(l.ctx); return err }); err != nil {
+		return err
+	}
+	for i, app := range apps {
+		l.loop(func() error { return l.runMaster(app, w.asks(i), phase(i, w.apps)) })
+	}
+	return nil
+}
+
+func (l *load) addNodes(w workload) error {
+	if w.label != "" {
+		if err := l.stage.Label(l.ctx, w.label, true, everySecondNode(w.nodes)...); err != nil {
+			return err
+		}
+	}
+	for i := range w.nodes {
+		l.nodes[play.NodeID(i).Host] = &loadNode{busyAt: int32(w.slots / busyNodePart), busy: make(chan struct{}, 1)}
+	}
+	return inParallel(w.nodes, func(i int) (err error) {
+		n := l.nodes[play.NodeID(i).Host]
+		if n.Node, err = l.stage.AddNode(l.ctx, play.NodeID(i), play.Size(int64(w.slots)*slotMB, int32(w.slots))); err == nil {
+			l.loop(func() error { return l.runNode(n, phase(i, w.nodes)) })
+		}
+		return err
+	})
+}
+
+func everySecondNode(count int) (nodes []ids.Node) {
+	for i := 0; i < count; i += 2 {
+		nodes = append(nodes, play.NodeID(i))
+	}
+	return nodes
+}
+
+// phase spreads calls evenly over the interval.
+func phase(index, count int) time.Duration {
+	return interval * time.Duration(index) / time.Duration(count)
+}
+
+func inParallel(count int, do func(index int) error) error {
+	group, failed := errgroup.WithContext(context.Background())
+	group.SetLimit(setUpCalls)
+	for i := 0; i < count && failed.Err() == nil; i++ {
+		group.Go(func() error { return do(i) })
+	}
+	return group.Wait()
+}
+
+// loop runs until the load stops. Its failure stops the load.
+func (l *load) loop(run func() error) { l.loops.Go(func() { l.cancel(run()) }) }
+
+func (l *load) stop() {
+	l.cancel(nil)
+	l.stage.Close()
+	l.loops.Wait()
+}
+
+// wait lets the load run. It returns early if any call fails.
+func (l *load) wait(d time.Duration) error {
+	select {
+	case <-time.After(d):
+	case <-l.ctx.Done():
+	}
+	return context.Cause(l.ctx)
+}
+
+func (l *load) runNode(n *loadNode, delay time.Duration) error {
+	for timer := time.NewTimer(delay); ; {
+		select {
+		case <-timer.C:
+		case <-n.busy:
+		case <-l.ctx.Done():
+			return nil
+		}
+		timer.Reset(interval)
+		n.finished.Store(0)
+		if err := n.HeartbeatEncoded(l.ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (l *load) runMaster(app *play.App, asks []*yarnpb.ResourceRequest, delay time.Duration) error {
+	request := &yarnpb.AllocateRequest{Ask: asks}
+	for l.wait(delay) == nil {
+		called := time.Now()
+		grants, err := l.allocate(app, request)
+		if err != nil {
+			return err
+		}
+		delay = interval
+		if grants >= busyGrants {
+			delay = busyInterval
+		}
+		delay -= time.Since(called)
+	}
+	return nil
+}
+
+// allocate makes one call, and hands what it brings to the nodes to finish.
+func (l *load) allocate(app *play.App, request *yarnpb.AllocateRequest) (grants int, err error) {
+	err = app.AllocateEncoded(l.ctx, request, func(id, host []byte) {
+		n := l.nodes[string(host)]
+		if n == nil {
+			l.cancel(fmt.Errorf("%v was granted a container on the unknown host %q", app.ID, host))
+			return
+		}
+		grants++
+		n.FinishEncoded(id)
+		if n.finished.Add(1) == n.busyAt {
+			select {
+			case n.busy <- struct{}{}:
+			default:
+			}
+		}
+	})
+	l.received.Add(int64(grants))
+	return grants, err
+}

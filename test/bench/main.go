@@ -1,0 +1,159 @@
+//go:build linux
+
+// Command bench measures clew and Hadoop side by side. docs/performance.md describes the method.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/clew-project/clew/test/rig"
+)
+
+var (
+	caseNames   = flag.String("cases", "headline", "headline, all, or names separated by commas")
+	sideNames   = flag.String("sides", "", "some of clew, default, tuned and batched, separated by commas (default: all that a case has; fewer in the headline set)")
+	write       = flag.Bool("write", false, "replace the measured cases' rows in docs/performance.md")
+	warmUpTime  = flag.Duration("warm-up", 5*time.Second, "how long a load runs before it is measured")
+	compileTime = flag.Duration("jvm-warm-up", 20*time.Second, "how much longer it runs first against Hadoop")
+	measureTime = flag.Duration("measure", 10*time.Second, "how long a load is measured")
+	repeats     = flag.Int("repeats", 3, "how many runs a median is taken from")
+	smallHeap   = flag.String("small-heap", "256m", "Hadoop's heap in the memory case")
+	perfFile    = flag.String("perf", "", "record the ResourceManager with perf, over the measured time, into this `file`")
+)
+
+func main() {
+	flag.Usage = usage
+	flag.Parse()
+	plan, err := choose(*caseNames, *sideNames)
+	if err == nil && (*repeats < 1 || flag.NArg() > 0) {
+		err = errors.New("-repeats must be positive, and there are no arguments but flags")
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(2)
+	}
+	rig.Enter(needs(plan)...)
+	var failures error
+	table := tableHead
+	for _, r := range plan {
+		rows, err := r.run()
+		if *write && err == nil {
+			err = writeRows(r.name, rows)
+		}
+		table, failures = table+rows, errors.Join(failures, err)
+	}
+	fmt.Print(table)
+	if failures != nil {
+		fmt.Fprintln(os.Stderr, failures)
+		os.Exit(1)
+	}
+}
+
+func usage() {
+	fmt.Fprintln(os.Stderr, "Usage: go run ./test/bench [flags]")
+	flag.PrintDefaults()
+	fmt.Fprintln(os.Stderr, "Cases (* is in the headline set):")
+	for _, c := range allCases() {
+		mark := " "
+		if c.headline != nil {
+			mark = "*"
+		}
+		fmt.Fprintf(os.Stderr, "%s %-15s %s\n", mark, c.name, c.about)
+	}
+}
+
+// A run is a case with the sides chosen for it.
+type run struct {
+	benchCase
+	sides []side
+}
+
+func choose(caseNames, sideNames string) (plan []run, err error) {
+	wanted := allSides
+	if sideNames != "" {
+		wanted = nil
+		for name := range strings.SplitSeq(sideNames, ",") {
+			if wanted = append(wanted, side(name)); !slices.Contains(allSides, side(name)) {
+				return nil, fmt.Errorf("no side is named %q; there are %v", name, allSides)
+			}
+		}
+	}
+	for name := range strings.SplitSeq(caseNames, ",") {
+		found := false
+		for _, c := range allCases() {
+			if name == c.name || name == "all" || name == "headline" && c.headline != nil {
+				found = true
+				plan = append(plan, run{c, slices.DeleteFunc(slices.Clone(wanted), func(s side) bool {
+					return c.configs[s].RM == "" || name == "headline" && !slices.Contains(c.headline, s)
+				})})
+			}
+		}
+		if !found {
+			return nil, fmt.Errorf("no case is named %q; -help lists them", name)
+		}
+	}
+	return plan, nil
+}
+
+func needs(plan []run) (needs []rig.Need) {
+	add := func(need rig.Need) {
+		if !slices.Contains(needs, need) {
+			needs = append(needs, need)
+		}
+	}
+	for _, r := range plan {
+		for _, s := range r.sides {
+			if s == clewSide {
+				add(rig.ClewBinary)
+			} else {
+				add(rig.HadoopDist)
+			}
+		}
+	}
+	return needs
+}
+
+// run measures each side in turn, and returns the case's rows of the table.
+func (r run) run() (rows string, failures error) {
+	measured := results{}
+	for _, s := range r.sides {
+		start := time.Now()
+		figures, err := r.measure(r.configs[s])
+		fmt.Fprintf(os.Stderr, "%s, %s (%.0f s)", r.name, s, time.Since(start).Seconds())
+		if err != nil {
+			fmt.Fprintln(os.Stderr, ": failed")
+			failures = errors.Join(failures, fmt.Errorf("%s, %s: %w", r.name, s, err))
+			continue
+		}
+		for _, f := range figures {
+			fmt.Fprintf(os.Stderr, "; %s: %s", f.measure, formatNumber(f.value))
+		}
+		fmt.Fprintln(os.Stderr)
+		measured[s] = figures
+	}
+	return measured.rows(r.benchCase), failures
+}
+
+// profile starts perf on a daemon, if asked to, and returns what ends it.
+func profile(d *rig.Daemon) (stop func()) {
+	if *perfFile == "" {
+		return func() {}
+	}
+	perf := exec.Command("perf", "record", "--quiet", "-g", "-o", *perfFile, "-p", fmt.Sprint(d.PID()))
+	perf.Stderr = os.Stderr
+	if err := perf.Start(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		return func() {}
+	}
+	return func() {
+		_ = perf.Process.Signal(os.Interrupt)
+		_ = perf.Wait() // It reports its own failures, and dies of the signal.
+	}
+}

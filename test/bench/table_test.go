@@ -1,0 +1,54 @@
+//go:build linux
+
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestAdvantageIsOverHadoopsBestOfEachMeasure(t *testing.T) {
+	of := func(rate, cpu float64) []figure {
+		return []figure{{"rate", rate, more}, {"cpu", cpu, less}, {"generator", 1, neither}}
+	}
+	r := results{clewSide: of(301234, 2), defaultSide: of(1000, 40), tunedSide: of(10000, 80), batchedSide: of(20000, 100)}
+	want := "| `a`: about | rate | 301,000 | 1,000 | 20,000 | 15.1x |\n" +
+		"|  | cpu | 2.00 | 40.0 | 100 | 20.0x |\n" +
+		"|  | generator | 1.00 | 1.00 | 1.00 |  |\n"
+	if got := r.rows(benchCase{name: "a", about: "about"}); got != want {
+		t.Errorf("got\n%swant\n%s", got, want)
+	}
+}
+
+func TestRewriteKeepsOtherCases(t *testing.T) {
+	const a, b, newB = "| `a`: x | 1 |\n|  | 2 |\n", "| `b`: y | 3 |\n|  | 4 |\n", "| `b`: y | 5 |\n"
+	page := func(rows, footer string) string {
+		return "before\n" + tableStart + "\n" + tableHead + rows + "\n" + footer + "\n" + tableEnd + "after\n"
+	}
+	got, err := rewrite(page(a+b, "old"), []string{"b", "a"}, map[string]string{"b": newB}, "new")
+	if want := page(newB+a, "new"); err != nil || got != want {
+		t.Errorf("got %v\n%swant\n%s", err, got, want)
+	}
+	if _, err := rewrite("no table", nil, nil, ""); err == nil {
+		t.Error("a page without a table was accepted")
+	}
+}
+
+func TestPercentile(t *testing.T) {
+	var values []time.Duration
+	for i := 200; i > 0; i-- {
+		values = append(values, time.Duration(i))
+	}
+	if p50, p99 := percentile(values, 50), percentile(values, 99); p50 != 100 || p99 != 198 {
+		t.Errorf("P50 and P99 of 1 to 200 are %d and %d", p50, p99)
+	}
+}
+
+func TestUnknownNamesAreRefused(t *testing.T) {
+	for _, names := range [][2]string{{"fifo,typo", ""}, {"fifo", "clew,typo"}} {
+		if _, err := choose(names[0], names[1]); err == nil || !strings.Contains(err.Error(), `"typo"`) {
+			t.Errorf("choose(%q) gave %v", names, err)
+		}
+	}
+}
