@@ -90,6 +90,14 @@ func (n *Node) Heartbeat(ctx context.Context) (*yarnpb.NodeHeartbeatResponse, er
 	return response, n.obey(response.GetNodeAction(), response.GetDiagnosticsMessage())
 }
 
+// HeartbeatUntil sends heartbeats until done holds.
+func (n *Node) HeartbeatUntil(ctx context.Context, what string, done func() bool) error {
+	return until(ctx, what, func() (bool, error) {
+		_, err := n.Heartbeat(ctx)
+		return err == nil && done(), err
+	})
+}
+
 func (n *Node) takeStatuses() (statuses []*yarnpb.ContainerStatus) {
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -24,13 +24,7 @@ func playManagedApplication(t *testing.T, c *rig.Cluster) {
 	node, err := stage.AddNode(ctx, play.NodeID(0), play.Size(4096, 4))
 	rig.Check(t, err)
 	rig.Check(t, node.Serve())
-	beatUntil := func(what string, done func() bool) {
-		rig.Eventually(t, what, func() bool {
-			_, err := node.Heartbeat(ctx)
-			rig.Check(t, err)
-			return done()
-		})
-	}
+	beatUntil := func(what string, done func() bool) { rig.Check(t, node.HeartbeatUntil(ctx, what, done)) }
 
 	app, err := stage.Submit(ctx, "alice", play.Managed("default", play.Size(1024, 1)))
 	rig.Check(t, err)

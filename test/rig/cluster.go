@@ -130,7 +130,7 @@ func (c *Cluster) javaDaemon(name, confDir, class string) *Daemon {
 	if options == nil {
 		options = strings.Fields("-Xmx512m " + QuickJVM)
 	}
-	return c.Daemon(name, c.java(confDir, options, class))
+	return c.Daemon(name, c.java(confDir, "", options, hadoopPackage+class))
 }
 
 func (c *Cluster) nodeManager(index int, impl Impl) *NodeManager {

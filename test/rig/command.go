@@ -16,6 +16,8 @@ import (
 // QuickJVM holds the options that trade a JVM's peak speed for a cheap start.
 const QuickJVM = "-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData"
 
+const hadoopPackage = "org.apache.hadoop."
+
 // Command returns a command that runs as [User], in the environment of a client of the cluster.
 func (c *Cluster) Command(program string, args ...string) *exec.Cmd {
 	return c.command(c.ConfDir, program, args...)
@@ -37,7 +39,12 @@ func (c *Cluster) Clew(args ...string) *exec.Cmd { return c.Command(ClewPath(), 
 
 // Hadoop returns a command that runs one of Hadoop's classes, named without "org.apache.hadoop.".
 func (c *Cluster) Hadoop(class string, args ...string) *exec.Cmd {
-	return c.java(c.ConfDir, strings.Fields(QuickJVM), class, args...)
+	return c.Java("", hadoopPackage+class, args...)
+}
+
+// Java returns a command that runs a class, from jar if that is not empty, as a client of the cluster.
+func (c *Cluster) Java(jar, class string, args ...string) *exec.Cmd {
+	return c.java(c.ConfDir, jar, strings.Fields(QuickJVM), class, args...)
 }
 
 // DistributedShell returns a command that runs Hadoop's distributed shell, with a small AM and small containers.
@@ -46,10 +53,16 @@ func (c *Cluster) DistributedShell(args ...string) *exec.Cmd {
 	return c.Hadoop("yarn.applications.distributedshell.Client", append(small, args...)...)
 }
 
-func (c *Cluster) java(confDir string, options []string, class string, args ...string) *exec.Cmd {
+// MapReduceExample returns a command that runs one of Hadoop's example jobs, such as wordcount.
+func (c *Cluster) MapReduceExample(name string, args ...string) *exec.Cmd {
+	return c.Hadoop("util.RunJar", append([]string{HadoopJar("hadoop-mapreduce-examples"), name}, args...)...)
+}
+
+func (c *Cluster) java(confDir, jar string, options []string, class string, args ...string) *exec.Cmd {
+	classpath := strings.TrimSuffix(strings.Join([]string{confDir, HadoopClasspath(), HadoopDist.path("web"), jar}, ":"), ":")
 	fixed := []string{
 		"-Djava.net.preferIPv4Stack=true", "--add-opens=java.base/java.lang=ALL-UNNAMED", "-Duser.home=" + c.Dir,
-		"-Djava.io.tmpdir=" + c.Dir, "-cp", confDir + ":" + HadoopClasspath() + ":" + HadoopDist.path("web"), "org.apache.hadoop." + class,
+		"-Djava.io.tmpdir=" + c.Dir, "-cp", classpath, class,
 	}
 	return c.command(confDir, filepath.Join(JavaHome(), "bin", "java"), slices.Concat(options, fixed, args)...)
 }

@@ -39,3 +39,15 @@ func (c *Cluster) Apps(tags ...string) ([]*yarnpb.ApplicationReport, error) {
 		return a.GetApplicationId().ID().Compare(b.GetApplicationId().ID())
 	}), err
 }
+
+// Ended reports whether an application is in a final state.
+func Ended(app *yarnpb.ApplicationReport) bool {
+	return app.GetYarnApplicationState() >= yarnpb.YarnApplicationState_FINISHED
+}
+
+// Containers returns the live containers of an application's current attempt.
+func (c *Cluster) Containers(app *yarnpb.ApplicationReport) ([]*yarnpb.ContainerReport, error) {
+	request := &yarnpb.GetContainersRequest{ApplicationAttemptId: app.GetCurrentApplicationAttemptId()}
+	response, err := ipc.Call(context.Background(), c.Client, yarnpb.GetContainers, request)
+	return response.GetContainers(), err
+}

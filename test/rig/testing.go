@@ -3,13 +3,17 @@
 package rig
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/clew-project/clew/internal/hadoop/yarnpb"
 )
 
 // Main runs a package's tests after [Enter].
@@ -71,4 +75,48 @@ func Check(t testing.TB, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// Subject is the implementation under test: clew, or with CLEW_TEST_SUBJECT=hadoop the original, which tells a fault of
+// clew's from a fault of the test's.
+func Subject() Impl { return cmp.Or(Impl(os.Getenv("CLEW_TEST_SUBJECT")), Clew) }
+
+// OfSubject returns the configuration of a cluster that is all [Subject].
+func OfSubject(nodes int) Config {
+	return Config{RM: Subject(), NMs: slices.Repeat([]Impl{Subject()}, nodes)}
+}
+
+// Slow skips the test unless CLEW_TEST_SLOW is set.
+func Slow(t testing.TB) {
+	t.Helper()
+	if os.Getenv("CLEW_TEST_SLOW") == "" {
+		t.Skip("set CLEW_TEST_SLOW=1 to run this")
+	}
+}
+
+// AwaitApp returns the report of the one application with the tag, once done holds for it. It is a failure if the
+// application ends first.
+func (c *Cluster) AwaitApp(t testing.TB, tag string, done func(*yarnpb.ApplicationReport) bool) (app *yarnpb.ApplicationReport) {
+	t.Helper()
+	Eventually(t, "the application tagged "+tag, func() bool {
+		apps, err := c.Apps(tag)
+		Check(t, err)
+		if len(apps) != 1 {
+			return false
+		}
+		app = apps[0]
+		if Ended(app) && !done(app) {
+			t.Fatalf("%s is %v: %s", tag, app.GetYarnApplicationState(), app.GetDiagnostics())
+		}
+		return done(app)
+	})
+	return app
+}
+
+// AwaitSuccess returns the report of the one application with the tag, once it has ended with success.
+func (c *Cluster) AwaitSuccess(t testing.TB, tag string) *yarnpb.ApplicationReport {
+	t.Helper()
+	return c.AwaitApp(t, tag, func(app *yarnpb.ApplicationReport) bool {
+		return Ended(app) && app.GetFinalApplicationStatus() == yarnpb.FinalApplicationStatus_APP_SUCCEEDED
+	})
 }

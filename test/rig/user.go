@@ -61,3 +61,9 @@ func check(err error) {
 		panic(err)
 	}
 }
+
+// Share copies a file to where [User] can read it, which the checkout may not be, and returns the copy's path.
+func Share(path string) string {
+	name := filepath.Base(path)
+	return filepath.Join(WriteFiles(TempDir("shared"), map[string]string{name: string(must(os.ReadFile(path)))}), name)
+}
