@@ -75,7 +75,7 @@ func (c *Client) Close() error {
 }
 
 // Call invokes a method. An exception from the server is returned as an *Error.
-func Call[Req, Resp any, PReq message[Req], PResp message[Resp]](ctx context.Context, c *Client, m yarnpb.Method[Req, Resp], request *Req) (*Resp, error) {
+func Call[Req, Resp any, PReq Message[Req], PResp Message[Resp]](ctx context.Context, c *Client, m yarnpb.Method[Req, Resp], request *Req) (*Resp, error) {
 	response := new(Resp)
 	if err := c.Invoke(ctx, MethodName(m), PReq(request), PResp(response)); err != nil {
 		return nil, err

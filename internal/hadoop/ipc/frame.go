@@ -54,8 +54,8 @@ type decoderOf[T any] interface {
 	Decoder
 }
 
-// message constrains a type parameter to the pointer type of a yarnpb message.
-type message[T any] interface {
+// Message constrains a type parameter to the pointer type of a yarnpb message.
+type Message[T any] interface {
 	decoderOf[T]
 	Encoder
 }

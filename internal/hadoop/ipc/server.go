@@ -118,7 +118,7 @@ func NewServer(config ServerConfig) *Server {
 
 // Handle registers the handler of a method. Handlers run concurrently and may block, but must return once ctx is done,
 // which it is when the connection or the server closes. An error without a Class is sent as a YarnException.
-func Handle[Req, Resp any, PReq message[Req], PResp message[Resp]](s *Server, m yarnpb.Method[Req, Resp],
+func Handle[Req, Resp any, PReq Message[Req], PResp Message[Resp]](s *Server, m yarnpb.Method[Req, Resp],
 	handler func(ctx context.Context, caller *Caller, request *Req) (*Resp, error)) {
 	HandleBytes[Req, Resp, PReq](s, m, func(ctx context.Context, caller *Caller, request *Req, reply []byte) ([]byte, error) {
 		response, err := handler(ctx, caller, request)
