@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clew-project/clew/client"
+)
+
+func newNodesCommand() *cobra.Command {
+	return addJSONFlag(&cobra.Command{
+		Use:   "nodes",
+		Short: "List nodes, with what is allocated on each and what is really used",
+		Long: `List nodes. MEMORY and VCORES are allocated/capacity. MEMORY-USED and CPU-USED are what the
+node measured its containers to use, the latter in cores.`,
+		Example: `  clew nodes
+  clew nodes --json`,
+		Args: cobra.NoArgs,
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
+			nodes, err := c.Nodes(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return show(cmd, nodes, func(s *sheet) { listNodes(s, nodes) })
+		}),
+	})
+}
+
+func listNodes(s *sheet, nodes []client.Node) {
+	s.row("NODE", "STATE", "RACK", "LABELS", "CONTAINERS", "MEMORY", "MEMORY-USED", "VCORES", "CPU-USED", "OTHER", "HEALTH")
+	for _, n := range nodes {
+		var other []string
+		for _, name := range slices.Sorted(maps.Keys(n.Capacity.Custom)) {
+			other = append(other, fmt.Sprintf("%s=%d/%d", name, n.Allocated.Custom[name], n.Capacity.Custom[name]))
+		}
+		s.row(n.ID, n.State, n.Rack, strings.Join(n.Labels, ","), n.Containers,
+			formatMemory(n.Allocated.MemoryMB)+"/"+formatMemory(n.Capacity.MemoryMB), formatMemory(int64(n.UsedMemoryMB)),
+			fmt.Sprintf("%d/%d", n.Allocated.VCores, n.Capacity.VCores), fmt.Sprintf("%.1f", n.UsedCores), strings.Join(other, ","), n.Health)
+	}
+}

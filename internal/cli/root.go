@@ -1,0 +1,145 @@
+// Package cli is the clew command. Each file holds one subcommand, or a few that belong together.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clew-project/clew/client"
+	"github.com/clew-project/clew/internal/hadoop/conf"
+)
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "clew",
+		Short: "Run and inspect a YARN cluster",
+		Long:  "clew is a cluster resource manager that speaks Hadoop YARN's protocols and reads its configuration.",
+		Example: `  clew run --local -n 4 -- hostname    try it, on a throw-away cluster
+  clew up                              run a cluster on this machine
+  clew apps                            list what runs on it`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().String("conf", "", "`directory` of Hadoop's XML files (default $HADOOP_CONF_DIR)")
+	_ = root.MarkPersistentFlagDirname("conf")
+	addGroup(root, "Jobs",
+		newRunCommand(),
+		newAppsCommand(),
+		newAppCommand(),
+		newLogsCommand(),
+		newKillCommand(),
+	)
+	addGroup(root, "Cluster",
+		newNodesCommand(),
+		newQueuesCommand(),
+	)
+	root.AddCommand(newVersionCommand(), newShellMasterCommand())
+	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, command := range commands {
+		command.GroupID = title
+		root.AddCommand(command)
+	}
+}
+
+// The exit codes, apart from a job's own and 128 plus a signal's number.
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// exitError ends the program with a code other than exitFailure. With a nil cause nothing is printed.
+type exitError struct {
+	code  int
+	cause error
+}
+
+func (e *exitError) Error() string { return fmt.Sprint(e.cause) }
+func (e *exitError) Unwrap() error { return e.cause }
+
+// usageError is for a command line that is wrong in a way that cobra cannot see.
+func usageError(format string, args ...any) error {
+	return &exitError{exitUsage, fmt.Errorf(format, args...)}
+}
+
+// interrupt is the cause with which a signal ends the commands' context.
+type interrupt struct{ signal syscall.Signal }
+
+func (i interrupt) Error() string { return "stopped by a signal (" + i.signal.String() + ")" }
+
+// Main runs the command line and returns the exit code.
+func Main() int {
+	ctx := untilSignal()
+	root, running := newRoot(), false
+	// cobra checks arguments before this hook, and required or conflicting flags only after it.
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		running = err == nil
+		return err
+	}
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if stopped, ok := errors.AsType[interrupt](context.Cause(ctx)); ok && (errors.Is(err, context.Canceled) || errors.Is(err, stopped)) {
+		return 128 + int(stopped.signal)
+	}
+	exit, ok := errors.AsType[*exitError](err)
+	if !ok {
+		exit = &exitError{exitFailure, err}
+	}
+	if exit.cause != nil {
+		notify(cmd, err.Error())
+	}
+	if errors.Is(err, client.ErrUnreachable) {
+		notify(cmd, "start a cluster with `clew up`, or point --conf or HADOOP_CONF_DIR at the configuration of one")
+	}
+	if !running {
+		fmt.Fprintf(cmd.ErrOrStderr(), "See '%s --help'.\n", cmd.CommandPath())
+		return exitUsage
+	}
+	return exit.code
+}
+
+// untilSignal returns a context that the first SIGINT, SIGTERM or SIGHUP ends. A second one ends the process.
+func untilSignal() context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	go func() {
+		cancel(interrupt{(<-signals).(syscall.Signal)})
+		signal.Stop(signals)
+	}()
+	return ctx
+}
+
+// confFlag returns the value of --conf.
+func confFlag(cmd *cobra.Command) string { return cmd.Flag("conf").Value.String() }
+
+// loadConf reads the configuration that --conf or the environment names.
+func loadConf(cmd *cobra.Command) (*conf.Config, error) { return conf.Load(conf.Dir(confFlag(cmd))) }
+
+// withClient makes a RunE of a function that talks to the cluster.
+func withClient(run func(cmd *cobra.Command, c *client.Client, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		c, err := client.New(client.Config{Dir: confFlag(cmd)})
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		return run(cmd, c, args)
+	}
+}
