@@ -40,6 +40,7 @@ type Config struct {
 	finals   map[string]Origin
 	added    int
 	warnings Problems
+	asked    map[string]bool // nil unless Asked is running
 }
 
 // New returns an empty configuration.
@@ -58,7 +59,8 @@ func Of(values map[string]string) *Config {
 func (c *Config) Clone() *Config {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return &Config{dir: c.dir, entries: maps.Clone(c.entries), finals: maps.Clone(c.finals), added: c.added, warnings: slices.Clone(c.warnings)}
+	return &Config{dir: c.dir, entries: maps.Clone(c.entries), finals: maps.Clone(c.finals), added: c.added,
+		warnings: slices.Clone(c.warnings), asked: c.asked}
 }
 
 // Dir returns the directory that the configuration was loaded from, or "".
@@ -106,6 +108,9 @@ func (c *Config) entry(key string) *entry {
 
 // Raw returns a value as written, without expanding variables or trimming.
 func (c *Config) Raw(key string) (string, bool) {
+	if c.asked != nil {
+		c.asked[key] = true
+	}
 	e := c.entry(key)
 	if e == nil {
 		return "", false

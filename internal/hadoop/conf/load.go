@@ -47,13 +47,15 @@ func Load(dir string, further ...string) (*Config, error) {
 }
 
 // AddFile lays a file's properties over the configuration. If the file is missing, the error is fs.ErrNotExist.
-func (c *Config) AddFile(path string) error {
-	data, err := ReadFile(path)
+func (c *Config) AddFile(path string) error { return c.AddFrom(ReadFile, path) }
+
+// AddFrom is AddFile with another way to read the file and those that it includes.
+func (c *Config) AddFrom(read func(path string) ([]byte, error), path string) error {
+	data, err := read(path)
 	if err != nil {
 		return err
 	}
-	l := loader{followIncludes: true}
-	return c.add(&l, path, data)
+	return c.add(&loader{read: read}, path, data)
 }
 
 // AddXML is AddFile for a document that came from elsewhere, such as the network. It may not include files.
@@ -103,12 +105,12 @@ type parsedProperty struct {
 
 // loader gathers the properties of one file and its includes, so that a faulty file changes nothing.
 type loader struct {
-	followIncludes bool
-	found          []parsedProperty
-	warnings       Problems
-	chain          []string // the files being read, outermost first
-	includes       int
-	bytes          int
+	read     func(path string) ([]byte, error) // nil forbids includes
+	found    []parsedProperty
+	warnings Problems
+	chain    []string // the files being read, outermost first
+	includes int
+	bytes    int
 }
 
 func (l *loader) document(path string, data []byte) error {
@@ -198,7 +200,7 @@ func (l *loader) include(e *Element) error {
 	}
 	l.includes++
 	switch {
-	case !l.followIncludes:
+	case l.read == nil:
 		return e.errorf("cannot include %s: only a file on disk may include others", href)
 	case strings.Contains(href, "://") && !strings.HasPrefix(href, "file:"):
 		return e.errorf("cannot include %s: only local files can be included", href)
@@ -207,7 +209,7 @@ func (l *loader) include(e *Element) error {
 	case len(l.chain) > maxIncludeDepth || l.includes > maxIncludes:
 		return e.errorf("includes are limited to %d files, %d deep", maxIncludes, maxIncludeDepth)
 	}
-	data, err := ReadFile(path)
+	data, err := l.read(path)
 	if err == nil {
 		return l.document(path, data)
 	}

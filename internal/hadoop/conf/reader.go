@@ -160,19 +160,22 @@ func (r *Reader) OneOf(key, fallback string, choices ...string) string {
 // Duration returns a time. A bare number counts in unit; the suffixes ns, us, ms, s, m, h and d override it.
 // Times too long to represent, such as Java's Long.MAX_VALUE for "never", come back as a hundred years.
 func (r *Reader) Duration(key string, fallback, unit time.Duration) time.Duration {
-	return Parse(r, key, fallback, func(text string) (time.Duration, error) {
-		lower := strings.ToLower(text)
-		digits := strings.TrimRight(lower, "nusmhd")
-		scale, known := map[string]time.Duration{
-			"": unit, "ns": time.Nanosecond, "us": time.Microsecond, "ms": time.Millisecond,
-			"s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour,
-		}[lower[len(digits):]]
-		n, err := strconv.ParseInt(digits, 10, 64)
-		if err != nil || !known {
-			return 0, fmt.Errorf("%q is not a time: give a whole number of units of %v, or add ms, s, m, h or d", text, unit)
-		}
-		return Times(n, scale), nil
-	})
+	return Parse(r, key, fallback, func(text string) (time.Duration, error) { return ParseDuration(text, unit) })
+}
+
+// ParseDuration reads a time as Reader.Duration does.
+func ParseDuration(text string, unit time.Duration) (time.Duration, error) {
+	lower := strings.ToLower(text)
+	digits := strings.TrimRight(lower, "nusmhd")
+	scale, known := map[string]time.Duration{
+		"": unit, "ns": time.Nanosecond, "us": time.Microsecond, "ms": time.Millisecond,
+		"s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour,
+	}[lower[len(digits):]]
+	n, err := strconv.ParseInt(digits, 10, 64)
+	if err != nil || !known {
+		return 0, fmt.Errorf("%q is not a time: give a whole number of units of %v, or add ms, s, m, h or d", text, unit)
+	}
+	return Times(n, scale), nil
 }
 
 // Times returns n units, at most a hundred years either way.
