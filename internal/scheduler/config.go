@@ -143,8 +143,8 @@ type QueueConfig struct {
 
 // CapacityQueue holds the settings that only Capacity has.
 type CapacityQueue struct {
-	// Quotas are keyed by partition; the default one is "". A missing one has no guarantee, a maximum
-	// of 100% and the default partition's MaxAMFraction.
+	// Quotas are keyed by partition; the default one is "". Below the root, a queue
+	// gets nothing in a partition that it has no quota for.
 	Quotas map[string]Quota
 	// Labels are the partitions the queue may ask for, beside the default one. "*" allows all.
 	Labels       []string

@@ -1,0 +1,154 @@
+package scheduler
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/clew-project/clew/internal/resource"
+)
+
+// Check recomputes the totals and indexes from the containers, holds and asks, and reports what differs.
+// Simulations call it after every step.
+func (s *Scheduler) Check() error {
+	s.settle()
+	c := &checker{Scheduler: s, sums: map[*account]*account{}}
+	for _, n := range s.nodes {
+		c.checkNode(n)
+	}
+	for q := range s.Queues() {
+		for _, a := range q.apps {
+			c.checkApp(a)
+		}
+	}
+	for q := range s.Queues() {
+		c.checkQueue(q)
+	}
+	c.checkIndexes()
+	return errors.Join(c.faults...)
+}
+
+type checker struct {
+	*Scheduler
+	sums   map[*account]*account // what each account should hold
+	faults []error
+}
+
+func (c *checker) require(ok bool, format string, args ...any) {
+	if !ok {
+		c.faults = append(c.faults, fmt.Errorf(format, args...))
+	}
+}
+
+func (c *checker) add(acct *account, change func(sum *account)) {
+	for ; acct != nil; acct = acct.parent {
+		if c.sums[acct] == nil {
+			c.sums[acct] = &account{}
+		}
+		change(c.sums[acct])
+	}
+}
+
+func (c *checker) checkNode(n *Node) {
+	var allocated resource.Vector
+	for _, container := range n.containers {
+		allocated.AddTimes(container.Size(), 1)
+		c.require(container.acct.part == n.part, "a container on %s is charged to another partition", n.spec.ID)
+	}
+	c.require(allocated == n.Allocated(), "node %s has %v allocated, not %v", n.spec.ID, allocated, n.Allocated())
+	c.require(n.seat.linked == (n.open && n.part.smallest.fits(&n.free)), "node %s is wrongly in or out of the index", n.spec.ID)
+	c.require(!n.seat.linked || n.seat.own == boundOf(&n.free).negated(), "node %s is indexed with stale room", n.spec.ID)
+}
+
+func (c *checker) checkApp(a *App) {
+	for _, container := range a.containers {
+		c.add(container.acct, func(sum *account) {
+			sum.used.add(container.Size(), 1)
+			sum.doomed.AddTimes(container.Size(), int64(count(container.doomedBy != nil)))
+		})
+	}
+	for acct := range a.accounts.all {
+		for _, k := range acct.asks {
+			c.add(acct, func(sum *account) {
+				sum.pending.add(&k.shape.size, int64(k.count))
+				sum.used.add(&k.shape.size, int64(len(k.holds)))
+				sum.held.add(&k.shape.size, int64(len(k.holds)))
+			})
+			c.require(len(k.holds) <= int(k.count), "%s holds more than it asks for", a.spec.ID)
+			if k.asleep {
+				n, _ := c.place(k)
+				c.require(n == nil || k.delayedUntilMs != 0 && k.delayedUntilMs <= c.nowMs, "%s sleeps although a node would do", a.spec.ID)
+			}
+		}
+	}
+	c.require(a.stage != gated || c.isShut(a.gate), "%s waits at an open gate", a.spec.ID)
+}
+
+func (c *checker) checkQueue(q *Queue) {
+	apps, running, admittedApps := 0, 0, 0
+	for leaf := range q.subtree {
+		for _, a := range leaf.apps {
+			apps, running, admittedApps = apps+1, running+count(a.stage >= unadmitted), admittedApps+count(a.stage == admitted)
+		}
+	}
+	c.require(apps == q.appCount && running == q.running.count && (!q.leaf || admittedApps == q.admitted), "%s miscounts its applications", q.path)
+	for acct := range q.accounts.all {
+		c.checkTotals(acct, q.path)
+		var masters resource.Vector
+		for _, a := range q.apps {
+			masters.AddTimes(&a.master.size, int64(count(a.master.charged && a.master.part == acct.part)))
+		}
+		c.require(masters == acct.am.used, "%s has masters of %v, not %v", q.path, masters, acct.am.used)
+		c.require(!acct.pace.parked || c.mustPace(acct) || acct.pace.untilMs <= float64(c.nowMs), "%s is parked for no reason", q.path)
+	}
+	for _, a := range q.apps {
+		for acct := range a.accounts.all {
+			c.checkTotals(acct, a.spec.ID.String())
+			c.checkTotals(acct.parent, a.spec.User)
+		}
+	}
+}
+
+func (c *checker) checkTotals(acct *account, name string) {
+	sum := c.sums[acct]
+	if sum == nil {
+		sum = &account{}
+	}
+	c.require(sum.used == acct.used && sum.held == acct.held && sum.pending == acct.pending && sum.doomed == acct.doomed,
+		"the totals of %s in partition %q do not add up", name, acct.part.name)
+}
+
+// checkIndexes recomputes every key. None may change, or an update was missed.
+func (c *checker) checkIndexes() {
+	type seat struct {
+		linked bool
+		rank   rank
+		own    bound
+	}
+	snapshot := func(acct *account) (seats [laneCount]seat) {
+		for l, e := range acct.seats {
+			if e.linked {
+				seats[l] = seat{true, e.rank, e.own}
+			}
+		}
+		return seats
+	}
+	before := map[*account][laneCount]seat{}
+	for q := range c.Queues() {
+		for _, a := range q.apps {
+			c.touchApp(a)
+			for acct := range a.accounts.all {
+				for ; acct != nil; acct = acct.parent {
+					before[acct] = snapshot(acct)
+					c.touch(acct.parent)
+				}
+			}
+		}
+	}
+	c.reindex()
+	for acct, seats := range before {
+		// Fair's AM limit is brought up to date at the start of each pass.
+		lags := c.cfg.Policy == Fair && len(c.admission.watched) > 0 && acct.queueAccount != nil
+		c.require(lags || snapshot(acct) == seats,
+			"a stale index entry in partition %q: %+v, not %+v", acct.part.name, seats, snapshot(acct))
+	}
+}

@@ -1,0 +1,112 @@
+package scheduler
+
+import "slices"
+
+// Configure replaces the configuration. If it returns an error, the old one is still in force.
+func (s *Scheduler) Configure(cfg *Config) error {
+	if err := s.CheckConfig(cfg); err != nil {
+		return err
+	}
+	s.cfg = cfg
+	s.applyQueueConfig(s.root, cfg.Root)
+	for _, p := range s.partitions {
+		p.smallest = s.newShape(cfg.MinAllocation)
+		s.dropHolds(&p.holds, 0)
+	}
+	for _, n := range s.nodes {
+		s.noteFreed(n)
+	}
+	s.reviewGates()
+	s.invalidate()
+	return nil
+}
+
+// CheckConfig returns the error that Configure would, and changes nothing.
+func (s *Scheduler) CheckConfig(cfg *Config) error {
+	switch {
+	case cfg.Policy != s.cfg.Policy:
+		return refuse(QueueRefused, "changing the scheduler from %s to %s needs a restart", s.cfg.Policy, cfg.Policy)
+	case cfg.MemoryOnly != s.cfg.MemoryOnly:
+		return refuse(QueueRefused, "changing the resource calculator needs a restart")
+	case !slices.Equal(cfg.Types, s.cfg.Types):
+		return refuse(QueueRefused, "changing the resource types needs a restart")
+	}
+	return checkSuccession(cfg, s.root, cfg.Root)
+}
+
+// checkSuccession refuses a configuration that leaves applications without a leaf.
+func checkSuccession(cfg *Config, q *Queue, next *QueueConfig) error {
+	switch {
+	case q.appCount == 0:
+		return nil
+	case next == nil:
+		return refuse(QueueRefused, "queue %s cannot be removed while it has applications (%d): stop it and let it drain first", q.path, q.appCount)
+	case q.leaf != next.isLeaf():
+		return refuse(QueueRefused, "queue %s cannot change between leaf and parent while it has applications (%d)", q.path, q.appCount)
+	}
+	configured := childrenByName(next)
+	for _, child := range q.children {
+		successor, _ := successorOf(cfg, child, configured)
+		if err := checkSuccession(cfg, child, successor); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func childrenByName(cfg *QueueConfig) map[string]*QueueConfig {
+	byName := make(map[string]*QueueConfig, len(cfg.Children))
+	for _, child := range cfg.Children {
+		byName[child.Name] = child
+	}
+	return byName
+}
+
+// successorOf returns a queue's settings under cfg, or nil if it has to go. A dynamic queue stays, on its
+// old settings if need be while it is busy. Under Fair a busy queue that is no longer declared becomes dynamic.
+func successorOf(cfg *Config, q *Queue, configured map[string]*QueueConfig) (next *QueueConfig, dynamic bool) {
+	if next := configured[q.cfg.Name]; next != nil {
+		return next, false
+	}
+	busy := q.appCount > 0
+	if !q.dynamic && (cfg.Policy != Fair || !busy) {
+		return nil, false
+	}
+	if next = cfg.dynamicQueue(q.path, q.leaf); next == nil && busy {
+		kept := *q.cfg
+		kept.Children, kept.Parent = nil, !q.leaf
+		next = &kept
+	}
+	return next, true
+}
+
+func (s *Scheduler) applyQueueConfig(q *Queue, cfg *QueueConfig) {
+	q.cfg, q.leaf = cfg, cfg.isLeaf()
+	for _, u := range q.users {
+		s.reweigh(q, u)
+	}
+	configured := childrenByName(cfg)
+	var dynamic []*Queue
+	for _, child := range slices.Clone(q.children) {
+		next, isDynamic := successorOf(s.cfg, child, configured)
+		if next == nil || q.leaf {
+			s.removeQueue(child)
+			continue
+		}
+		if child.dynamic = isDynamic; isDynamic {
+			s.applyQueueConfig(child, next)
+			s.removeWhenIdle(child)
+			dynamic = append(dynamic, child)
+		}
+	}
+	children := make([]*Queue, 0, len(cfg.Children)+len(dynamic))
+	for _, childCfg := range cfg.Children {
+		child := s.queues[q.path+"."+childCfg.Name]
+		if child == nil {
+			child = s.addQueue(q, childCfg, false)
+		}
+		s.applyQueueConfig(child, childCfg)
+		children = append(children, child)
+	}
+	q.children = slices.Concat(children, dynamic)
+}

@@ -1,0 +1,197 @@
+package scheduler
+
+import "math"
+
+// sample bounds how many suitable nodes are compared for an ask that names hosts or racks.
+const sample = 32
+
+// nodeSearch looks for the least allocated node of a partition that suits an ask.
+type nodeSearch struct {
+	ask  *ask
+	part *partition
+	// limit prunes the node index; suits is the exact test, but for locality.
+	limit bound
+	suits func(*Node) bool
+}
+
+// firstFit returns the least allocated node with room for a shape, or nil.
+func (p *partition) firstFit(sh *shape) (found *Node) {
+	limit := sh.need.negated()
+	p.nodes.root.walk(&limit, func(n *Node) bool {
+		if sh.fits(&n.free) {
+			found = n
+		}
+		return found == nil
+	})
+	return found
+}
+
+// accepts returns the best locality at which an ask would take a node, if it takes it at all.
+func (k *ask) accepts(n *Node) (Level, bool) {
+	switch {
+	case k.grows != nil:
+		return OffSwitch, n == k.grows.Node
+	case k.app.shuns(n):
+		return OffSwitch, false
+	case len(k.named) == 0:
+		return OffSwitch, !k.strict
+	case k.named[n.host.name] != nil:
+		return NodeLocal, true
+	}
+	if r := k.named[n.rack.name]; r != nil {
+		return RackLocal, !r.strict
+	}
+	return OffSwitch, !k.strict
+}
+
+// find returns the node at the best locality no worse than worst, or nil.
+func (s *Scheduler) find(search *nodeSearch, worst Level) *Node {
+	k := search.ask
+	if k.grows != nil {
+		if n := k.grows.Node; n.open && n.part == search.part && search.suits(n) {
+			return n
+		}
+		return nil
+	}
+	for level := NodeLocal; level <= worst; level++ {
+		if level == OffSwitch && k.strict || level < OffSwitch && len(k.rows[level]) == 0 {
+			continue
+		}
+		if n := s.findAt(search, level); n != nil {
+			return n
+		}
+	}
+	return nil
+}
+
+// findAt walks the index first. That settles it when few nodes have room, or many are named.
+// Otherwise it goes through the places that the ask names.
+func (s *Scheduler) findAt(search *nodeSearch, level Level) (found *Node) {
+	k, steps := search.ask, sample
+	if level == OffSwitch {
+		steps = math.MaxInt
+	}
+	good := func(n *Node) bool {
+		at, ok := k.accepts(n)
+		return ok && at <= level && search.suits(n)
+	}
+	complete := search.part.nodes.root.walk(&search.limit, func(n *Node) bool {
+		if good(n) {
+			found = n
+		}
+		steps--
+		return found == nil && steps > 0
+	})
+	if complete || found != nil {
+		return found
+	}
+	rows, seen := k.rows[level], 0
+	for i := 0; i < len(rows) && seen < sample; i++ {
+		at := s.places[rows[(k.cursor+i)%len(rows)].name]
+		if at == nil {
+			continue
+		}
+		for _, n := range at.nodes {
+			if n.seat.linked && n.part == search.part && (found == nil || n.seat.rank.before(&found.seat.rank)) && good(n) {
+				found = n
+			}
+			seen += count(found != nil)
+		}
+	}
+	return found
+}
+
+// findRoom returns a node with room that an ask takes at no worse than the given locality.
+func (s *Scheduler) findRoom(k *ask, p *partition, worst Level) *Node {
+	return s.find(&nodeSearch{k, p, k.shape.need.negated(), func(n *Node) bool { return k.shape.fits(&n.free) }}, worst)
+}
+
+// place chooses a node for an ask in its own partition. If there is none but the ask will accept more
+// places later, it says when.
+func (s *Scheduler) place(k *ask) (n *Node, laterMs int64) {
+	p := k.acct.part
+	if len(k.named) == 0 {
+		return s.findRoom(k, p, OffSwitch), 0
+	}
+	worst, laterMs := s.allowedLocality(k)
+	return s.findRoom(k, p, worst), laterMs
+}
+
+// allowedLocality returns the worst locality that an ask accepts now, and when that next changes, or zero.
+func (s *Scheduler) allowedLocality(k *ask) (Level, int64) {
+	rackAtMs, anyAtMs := s.relaxTimes(k)
+	switch {
+	case anyAtMs <= s.nowMs:
+		return OffSwitch, 0
+	case rackAtMs > s.nowMs:
+		return NodeLocal, min(rackAtMs, anyAtMs)
+	case anyAtMs == never:
+		return RackLocal, 0
+	}
+	return RackLocal, anyAtMs
+}
+
+// relaxTimes returns when an ask starts to accept its racks, and when any node. Until it has declined
+// a node its delay has not begun, so the times count from now.
+func (s *Scheduler) relaxTimes(k *ask) (rackAtMs, anyAtMs int64) {
+	sinceMs := min(k.declinedAtMs, s.nowMs)
+	nodeWaitMs, anyWaitMs := s.localityWaits(k)
+	if !s.namesLive(k, NodeLocal) {
+		if nodeWaitMs = 0; !s.namesLive(k, RackLocal) {
+			anyWaitMs = 0
+		}
+	}
+	if k.strict {
+		return sinceMs + nodeWaitMs, never
+	}
+	return sinceMs + nodeWaitMs, sinceMs + anyWaitMs
+}
+
+// localityWaits turns the settings into times. Capacity counts missed nodes, and a heartbeat interval offers each node once.
+func (s *Scheduler) localityWaits(k *ask) (nodeWaitMs, anyWaitMs int64) {
+	cfg := &s.cfg.Locality
+	switch {
+	case s.cfg.Policy == Fair:
+		return cfg.NodeWaitMs, cfg.NodeWaitMs + cfg.RackWaitMs
+	case s.cfg.Policy == FIFO || len(s.nodes) == 0:
+		return 0, 0
+	}
+	nodes := float64(len(s.nodes))
+	missed := float64(cfg.NodeDelay + cfg.RackAdditionalDelay)
+	if cfg.RackAdditionalDelay < 0 {
+		missed = float64(k.count) * min(float64(len(k.named))/nodes, 1)
+	}
+	wait := func(missed float64) int64 {
+		return int64(min(max(missed, 0), nodes) / nodes * float64(s.cfg.HeartbeatMs))
+	}
+	return wait(float64(cfg.NodeDelay)), wait(missed)
+}
+
+// namesLive reports whether an ask names a host, or a rack, with an open node in its partition.
+func (s *Scheduler) namesLive(k *ask, level Level) bool {
+	for _, r := range k.rows[level] {
+		if at := s.places[r.name]; at != nil {
+			for _, n := range at.nodes {
+				if n.open && n.part == k.acct.part {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
+// noteLocalGrant counts a grant against the rows that it satisfies, and restarts the locality delay.
+func (s *Scheduler) noteLocalGrant(k *ask, n *Node, level Level) {
+	k.cursor += sample
+	if level == NodeLocal {
+		s.takeRow(k, n.host)
+	}
+	s.takeRow(k, n.rack)
+	switch {
+	case level == NodeLocal || s.cfg.Policy == Capacity && !s.cfg.Locality.KeepWaitAfterRackGrant:
+		k.declinedAtMs = never
+	case s.cfg.Policy == Fair:
+		k.declinedAtMs = s.nowMs - s.cfg.Locality.NodeWaitMs
+	}
+}

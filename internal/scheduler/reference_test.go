@@ -1,0 +1,87 @@
+package scheduler
+
+import "slices"
+
+// reference finds the next step the slow and plain way: it sorts every queue and application at
+// every step and scans every node. It reads no index and no bound.
+type reference struct {
+	*Scheduler
+	part    *partition
+	lane    lane
+	reserve bool
+}
+
+func referencePick(s *Scheduler, p *partition, l lane) step {
+	r := reference{s, p, l, false}
+	if r.scanNodes(p.smallest) == nil {
+		return step{}
+	}
+	root := s.root.accounts.in(p)
+	next := r.inQueue(root)
+	if next.action == actGrant && p.canReserve() {
+		r.reserve = true
+		return r.inQueue(root)
+	}
+	return next
+}
+
+func byRank[T any](list []T, key func(T) rank) []T {
+	slices.SortFunc(list, func(a, b T) int {
+		x, y := key(a), key(b)
+		return count(y.before(&x)) - count(x.before(&y))
+	})
+	return list
+}
+
+func (r reference) inQueue(queue *account) step {
+	if r.lane == ownLane && (queue.endedBy != nil || queue.pace.parked) {
+		return step{}
+	}
+	next := r.below(queue)
+	if next.action == actEndTurn && next.queue == queue {
+		return step{}
+	}
+	return next
+}
+
+func (r reference) below(queue *account) step {
+	queue.users.known = [laneCount]bool{}
+	children := byRank(slices.Clone(queue.queue.children), func(q *Queue) rank { return r.queueRank(q.accounts.in(r.part), r.lane) })
+	for _, child := range children {
+		if next := r.inQueue(child.accounts.in(r.part)); next.action != actNone {
+			return next
+		}
+	}
+	for _, a := range byRank(slices.Clone(queue.queue.apps), r.appRank) {
+		if acct := a.accounts.in(r.part); acct != nil {
+			if next := r.inApp(acct); next.action != actNone {
+				return next
+			}
+		}
+	}
+	return step{}
+}
+
+func (r reference) inApp(acct *account) step {
+	for k := range r.candidates(acct, r.lane) {
+		first := r.scanNodes(k.shape)
+		if first != nil || r.reserve && k.mayReserve(r.lane) {
+			if next := r.try(k, acct, r.lane, first); next.action != actNone {
+				return next
+			}
+		} else if !k.isPinned() && r.limitBlocker(k, acct, r.lane) == nil {
+			break
+		}
+	}
+	return step{}
+}
+
+func (r reference) scanNodes(sh *shape) *Node {
+	fitting := slices.DeleteFunc(slices.Clone(r.nodes), func(n *Node) bool {
+		return n.part != r.part || !n.open || !sh.fits(&n.free) || !r.part.smallest.fits(&n.free)
+	})
+	if len(fitting) == 0 {
+		return nil
+	}
+	return byRank(fitting, (*Node).rank)[0]
+}

@@ -1,0 +1,147 @@
+package scheduler
+
+// maxSteps bounds the work of one pass by count, which keeps the caller responsive and a replay exact.
+const maxSteps = 4096
+
+// Schedule makes every grant that the inputs so far allow, in policy order, up to a bound on its work.
+// The result is valid until the next call.
+func (s *Scheduler) Schedule() *Decisions {
+	if s.NextDeadlineMs() <= s.nowMs {
+		s.pass()
+	}
+	for _, a := range s.decisions.Warned {
+		a.warned = false
+	}
+	s.delivered.reset()
+	s.decisions, s.delivered = s.delivered, s.decisions
+	return &s.delivered
+}
+
+func (s *Scheduler) pass() {
+	sweep := s.sweepAtMs <= s.nowMs
+	s.fireTimers()
+	s.resumeTurns()
+	s.settle()
+	s.admit()
+	if sweep {
+		s.sweepAtMs = never
+		s.reopenReservations()
+	}
+	s.due = false
+	if !s.paused {
+		s.grantAll()
+		s.preempt()
+	} else {
+		s.preemption.nextRoundMs = never
+	}
+	s.settle()
+	for _, q := range s.admission.granted {
+		q.granted = false
+		s.noteReach(q)
+	}
+	s.admission.granted = truncate(s.admission.granted)
+	s.classifyWaits(sweep)
+	s.updateEpisodes()
+}
+
+func (s *Scheduler) grantAll() {
+	for _, p := range s.partitions {
+		s.redeemHolds(p)
+	}
+	s.admit() // room that holds gave up may have raised Fair's AM limit
+	budget := maxSteps
+	// A grant in one partition can make a user inactive, and so raise the user limit in another.
+	for again := true; again; {
+		before := budget
+		for _, p := range s.partitions {
+			budget = s.serve(p, ownLane, budget)
+		}
+		for _, p := range s.shared {
+			budget = s.serve(p, guestLane, budget)
+		}
+		again = budget < before && len(s.partitions) > 1
+	}
+	s.due = s.due || budget == 0
+}
+
+// serve takes steps in one lane until none is left or the budget is spent, and returns the rest of the budget.
+func (s *Scheduler) serve(p *partition, l lane, budget int) int {
+	for ; budget > 0; budget-- {
+		s.settle()
+		next := s.pick(p, l)
+		if s.observe != nil {
+			s.observe(p, l, next)
+		}
+		if next.action == actNone {
+			break
+		}
+		s.take(next)
+	}
+	return budget
+}
+
+func (s *Scheduler) take(next step) {
+	k := next.ask
+	switch next.action {
+	case actGrant:
+		s.grant(k, next.node)
+	case actReserve:
+		s.reserveNode(k)
+	case actSleep:
+		if next.untilMs != 0 {
+			k.declinedAtMs = min(k.declinedAtMs, s.nowMs)
+		} else if k.isPinned() && k.mayReserve(ownLane) && k.acct.part.canReserve() && s.reserveNode(k) {
+			return // smaller containers would otherwise keep its nodes full
+		}
+		s.sleep(k, next.untilMs)
+	case actPace:
+		s.parkForPace(next.queue)
+	case actEndTurn:
+		next.queue.endedBy = k.app
+		s.ended = append(s.ended, next.queue)
+		s.touch(next.queue)
+	}
+}
+
+func (s *Scheduler) resumeTurns() {
+	for _, queue := range s.ended {
+		queue.endedBy = nil
+		s.touch(queue)
+	}
+	s.ended = truncate(s.ended)
+}
+
+// grant gives an ask one container on a node, or the larger size that it wanted.
+func (s *Scheduler) grant(k *ask, n *Node) {
+	a := k.app
+	level, _ := k.accepts(n)
+	// If this makes a hold needless, the room that it frees calls for another pass.
+	s.due = s.due || int(k.count) == len(k.holds)
+	s.setCount(k, k.count-1)
+	if c := k.grows; c != nil {
+		c.growing = false
+		s.reshape(c, s.newShape(c.shape.size.Add(k.shape.size)))
+		s.decisions.Grown = append(s.decisions.Grown, c)
+	} else {
+		c := &Container{
+			App: a, Node: n, RequestID: k.requestID, StartMs: s.nowMs, Priority: k.priority, Locality: level, AM: k.am,
+			strict: k.strict, shape: k.shape, askedIn: k.acct.part,
+		}
+		s.book(c)
+		s.chargePace(c.acct.leaf(), k.shape)
+		s.decisions.Granted = append(s.decisions.Granted, c)
+	}
+	if level != OffSwitch {
+		s.noteLocalGrant(k, n, level)
+	}
+	if k.am {
+		s.dropAsk(k)
+		s.masterGranted(a)
+	}
+	a.forgetIfEmpty(k)
+	if q := a.queue; !q.granted {
+		q.granted = true
+		s.admission.granted = append(s.admission.granted, q)
+	}
+	s.sweepSoon()
+}

@@ -1,0 +1,146 @@
+package scheduler
+
+import (
+	"slices"
+
+	"github.com/clew-project/clew/internal/resource"
+)
+
+// Class is the kind of thing an application waits for.
+type Class uint8
+
+// The classes of waiting.
+const (
+	NotWaiting Class = iota
+	Admission        // its master may not start
+	Starting         // its master has a container but has not registered
+	QuotaWait        // limits or other work hold its containers back
+	Placement        // limits allow a container, but no node takes it
+	ClassCount
+)
+
+func (c Class) String() string {
+	return [...]string{"none", "admission", "starting", "quota", "placement"}[c]
+}
+
+// WaitTimes is milliseconds spent in each class. The entry for NotWaiting stays zero.
+type WaitTimes [ClassCount]int64
+
+type waitState struct {
+	waiting []*App     // those with a class other than NotWaiting, and some that have just lost it
+	fresh   []*App     // to be classified at the end of this pass
+	leaves  []*account // to be looked at for episodes at the end of this pass
+}
+
+// appWaits times an application's waiting. Starting and ending a wait are timed exactly; a change of
+// cause in the middle of one is noticed at the next sweep, within a heartbeat interval.
+type appWaits struct {
+	class         Class
+	sinceMs       int64 // in this class
+	beganMs       int64 // in any class
+	times         WaitTimes
+	starting      bool
+	listed, fresh bool
+	overdueAtMs   int64
+}
+
+// Waits returns how long an application has waited in each class, the wait under way included.
+func (s *Scheduler) Waits(a *App) WaitTimes {
+	times := a.waits.times
+	if a.waits.class != NotWaiting {
+		times[a.waits.class] += s.nowMs - a.waits.sinceMs
+	}
+	return times
+}
+
+// Class returns what the application was last found to be waiting for.
+func (a *App) Class() Class { return a.waits.class }
+
+// Waiting returns the applications that are waiting, oldest first.
+func (s *Scheduler) Waiting() []*App {
+	list := slices.DeleteFunc(slices.Clone(s.waits.waiting), func(a *App) bool { return a.waits.class == NotWaiting })
+	slices.SortFunc(list, compareAge)
+	return list
+}
+
+// Registered notes that the attempt's master has registered, which ends its wait in class Starting.
+func (s *Scheduler) Registered(a *App) {
+	if a.waits.starting {
+		a.waits.starting = false
+		s.reclassify(a)
+		s.changed()
+	}
+}
+
+func (s *Scheduler) reclassify(a *App) {
+	if !a.waits.fresh {
+		a.waits.fresh = true
+		s.waits.fresh = append(s.waits.fresh, a)
+	}
+}
+
+func (s *Scheduler) classifyWaits(all bool) {
+	classify := func(a *App) {
+		class := NotWaiting
+		if b := s.firstBlocker(a); b != nil {
+			class = b.Code.Class()
+		}
+		s.setWaitClass(a, class)
+	}
+	for _, a := range s.waits.fresh {
+		a.waits.fresh = false
+		classify(a)
+	}
+	s.waits.fresh = truncate(s.waits.fresh)
+	if all {
+		s.waits.waiting = slices.DeleteFunc(s.waits.waiting, func(a *App) bool {
+			classify(a)
+			a.waits.listed = a.waits.class != NotWaiting
+			return !a.waits.listed
+		})
+	}
+}
+
+func (s *Scheduler) setWaitClass(a *App, class Class) {
+	w := &a.waits
+	if w.class == class {
+		return
+	}
+	if w.class == NotWaiting {
+		w.beganMs = s.nowMs
+	}
+	w.times = s.Waits(a)
+	w.class, w.sinceMs = class, s.nowMs
+	if !w.listed {
+		w.listed = true
+		s.waits.waiting = append(s.waits.waiting, a)
+	}
+}
+
+// limitWait reports the application as overdue if its master has no container within the queue's limit.
+func (s *Scheduler) limitWait(a *App) {
+	limitMs := a.queue.cfg.MaxWaitMs
+	if limitMs <= 0 {
+		return
+	}
+	atMs := s.nowMs + limitMs
+	a.waits.overdueAtMs = atMs
+	s.at(atMs, func() {
+		if a.waits.overdueAtMs == atMs {
+			a.waits.overdueAtMs = 0
+			s.decisions.Overdue = append(s.decisions.Overdue, a)
+		}
+	})
+}
+
+// PendingByClass returns what the applications at and below a queue ask for, by what they wait for.
+func (s *Scheduler) PendingByClass(q *Queue) (pending [ClassCount]resource.Vector) {
+	for leaf := range q.subtree {
+		for _, a := range leaf.apps {
+			if class := a.waits.class; class != NotWaiting {
+				pending[class] = pending[class].Add(a.Pending())
+			}
+		}
+	}
+	return pending
+}
