@@ -18,12 +18,12 @@ const (
 
 // tally is an amount of resources, and the number of containers that make it up.
 type tally struct {
-	size  resource.Vector
 	count int64
+	size  resource.Vector
 }
 
-func (t *tally) add(size *resource.Vector, count int64) {
-	t.size.AddTimes(size, count)
+func (t *tally) add(sh *shape, count int64) {
+	sh.addTo(&t.size, count)
 	t.count += count
 }
 
@@ -31,22 +31,20 @@ func (t *tally) add(size *resource.Vector, count int64) {
 // Accounts form a tree (application, user, leaf, ancestors) along which usage adds up, and each one
 // that has something to ask sits in its parent's index.
 type account struct {
-	// used includes held, the room kept for asks; pending still includes those asks.
-	used, held, pending tally
-	doomed              resource.Vector // the part of used that preemption is about to take
-
 	parent *account
 	part   *partition
-	dirty  bool
-	seats  [laneCount]entry[*account]
-	ready  [laneCount]index[*account]
-
 	// Exactly one of the three is set.
 	app  *App
 	user *userAccount
 	*queueAccount
+	asks  []*ask // an application's outstanding asks, in the order of service
+	dirty bool
+	ready [laneCount]index[*account]
 
-	asks []*ask // an application's outstanding asks, in the order of service
+	// used includes held, the room kept for asks; pending still includes those asks.
+	used, pending, held tally
+	doomed              resource.Vector // the part of used that preemption is about to take
+	seats               [laneCount]entry[*account]
 }
 
 // userAccount is what only a user's account has.
@@ -128,18 +126,18 @@ func (acct *account) leaf() *account { return acct.parent.parent }
 
 // charge is the one way usage changes. It adds containers of one size to an application's account and all
 // above it: running ones, ones that room is held for, and ones that are asked for.
-func (s *Scheduler) charge(acct *account, size *resource.Vector, running, held, pending int64) {
+func (s *Scheduler) charge(acct *account, sh *shape, running, held, pending int64) {
 	s.touchApp(acct.app)
 	s.touch(acct.parent)
 	for ; acct != nil; acct = acct.parent {
 		if running+held != 0 {
-			acct.used.add(size, running+held)
+			acct.used.add(sh, running+held)
 		}
 		if held != 0 {
-			acct.held.add(size, held)
+			acct.held.add(sh, held)
 		}
 		if pending != 0 {
-			acct.pending.add(size, pending)
+			acct.pending.add(sh, pending)
 		}
 	}
 }
@@ -193,13 +191,13 @@ func (s *Scheduler) reindexApp(a *App) {
 	r := s.appRank(a)
 	for acct := range a.accounts.all {
 		above := s.seatOwner(acct)
-		for l := range laneCount {
+		for l := range s.lanes {
 			need := noBound
 			for k := range s.candidates(acct, l) {
 				b := s.askBound(k, l)
 				need.lower(&b)
 			}
-			if acct.sit(above, l, r, need) {
+			if acct.sit(above, l, &r, &need) {
 				s.touch(above)
 			}
 		}
@@ -216,7 +214,7 @@ func (s *Scheduler) seatOwner(acct *account) *account {
 }
 
 // sit puts acct in the index of above, or takes it out if it needs nothing. It reports any change.
-func (acct *account) sit(above *account, l lane, r rank, need bound) bool {
+func (acct *account) sit(above *account, l lane, r *rank, need *bound) bool {
 	if need.memory == noBound.memory {
 		return above.ready[l].remove(&acct.seats[l])
 	}
@@ -237,16 +235,13 @@ func (s *Scheduler) reindexUser(acct *account) {
 		return
 	}
 	acct.parent.users.update(acct)
-	for l := range laneCount {
+	for l := range s.lanes {
 		var r rank
 		need := acct.need(l)
-		if best := acct.ready[l].root; best != nil {
-			for best.left != nil {
-				best = best.left
-			}
+		if best := acct.ready[l].first; best != nil {
 			r, need.load = best.rank, acct.part.calc.measurePer(&acct.used.size, acct.user.weight)
 		}
-		acct.sit(acct.parent, l, r, need)
+		acct.sit(acct.parent, l, &r, &need)
 	}
 }
 
@@ -256,13 +251,13 @@ func (s *Scheduler) reindexQueue(acct *account) {
 		return
 	}
 	acct.users.known = [laneCount]bool{}
-	for l := range laneCount {
+	for l := range s.lanes {
 		var r rank
 		need := s.queueNeed(acct, l)
 		if need.memory != noBound.memory {
 			r = s.queueRank(acct, l)
 		}
-		acct.sit(acct.parent, l, r, need)
+		acct.sit(acct.parent, l, &r, &need)
 	}
 }
 
@@ -290,7 +285,10 @@ func (s *Scheduler) queueNeed(acct *account, l lane) bound {
 
 // headroomBound returns what a queue may still take under its own maximum.
 func (acct *account) headroomBound() bound {
-	room := acct.ceiling
-	room.AddTimes(&acct.used.size, -1)
-	return boundOf(&room)
+	var room resource.Vector
+	types := acct.part.calc.types
+	for d := range types {
+		room[d] = acct.ceiling[d] - acct.used.size[d]
+	}
+	return boundOf(&room, types)
 }

@@ -111,7 +111,7 @@ func (s *Scheduler) setCount(k *ask, total int32) {
 		return
 	}
 	s.dropHolds(&k.holds, int(total))
-	s.charge(k.acct, &k.shape.size, 0, 0, int64(total)-int64(k.count))
+	s.charge(k.acct, k.shape, 0, 0, int64(total)-int64(k.count))
 	if k.count == 0 {
 		k.seq, k.sinceMs = s.nextSeq(), s.nowMs
 		k.acct.asks = insertSorted(k.acct.asks, k, compareAsks)

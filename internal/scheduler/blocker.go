@@ -198,9 +198,9 @@ func (s *Scheduler) askBlockers(k *ask, emit func(*Blocker) bool) {
 	if len(k.holds) > 0 {
 		// Its limits were met when the room was put on hold, and now count that room.
 		if h := k.holds[0]; h.plan != nil {
-			b := s.roomBlocker(k)
-			if b == nil {
-				b = acct.blocker(GuaranteeLent, NoSetting, resource.Memory, &k.shape.size, &nothing, &acct.part.calc.total)
+			b := s.fullBlocker(k, resource.Memory)
+			if h.plan.reason == ForGuarantee || h.plan.reason == ForFairShare {
+				b = s.lentBlocker(k, resource.Memory)
 			}
 			b.UntilMs, b.Setting = h.plan.killAtMs, NoSetting
 			emit(b)
@@ -313,14 +313,20 @@ func (s *Scheduler) fullBlocker(k *ask, d int) *Blocker {
 	b.Never = k.excludedByMaster(&b.Limit)
 	switch ahead := s.appAhead(k); {
 	case b.Never:
-	case s.cfg.Policy != FIFO && leaf.guaranteeHasRoom(new(leaf.allocated())) && leaf.allocated()[d]+k.shape.size[d] <= max(leaf.guarantee[d], s.currentShare(leaf)[d]):
-		b.Code, b.Setting, b.Used, b.Limit = GuaranteeLent, SettingPreemption, leaf.allocated(), leaf.guarantee.Max(s.currentShare(leaf))
+	case s.cfg.Policy != FIFO && leaf.allocated()[d]+k.shape.size[d] <= s.currentShare(leaf)[d]:
+		return s.lentBlocker(k, d)
 	case ahead != nil:
 		b.Code, b.Ahead = AppAhead, new(ahead.party())
 		if leaf.queue.cfg.Order == OrderFIFO && s.cfg.Policy != FIFO {
 			b.Setting = SettingOrder
 		}
 	}
+	return b
+}
+
+func (s *Scheduler) lentBlocker(k *ask, d int) *Blocker {
+	leaf, b := k.acct.leaf(), s.partitionBlocker(GuaranteeLent, k, d)
+	b.Setting, b.Used, b.Limit = SettingPreemption, leaf.allocated(), s.currentShare(leaf)
 	return b
 }
 

@@ -8,6 +8,7 @@ import (
 
 // calculator compares and rounds vectors as Hadoop's ResourceCalculator does, for one partition.
 type calculator struct {
+	types   int // how many resource types there are
 	dims    int // the leading dimensions that ordering looks at
 	total   resource.Vector
 	minimum resource.Vector
@@ -109,6 +110,9 @@ func (c *calculator) scaleDown(v *resource.Vector, by float64) (scaled resource.
 }
 
 func roundUp(amount, step int64) int64 {
+	if step&(step-1) == 0 && step > 1 {
+		return (amount + step - 1) &^ (step - 1) // the usual case, without a division
+	}
 	if step <= 1 {
 		return amount
 	}
@@ -120,30 +124,41 @@ func single(setting float64) float64 { return float64(float32(setting)) }
 
 // shape is a normalised container size, shared by an ask and its containers.
 type shape struct {
+	dims int // size is zero from this dimension on
+	need bound
 	size resource.Vector
 	// counted is the part of size that must fit: all of it, but for vcores under a memory-only calculator.
 	counted resource.Vector
-	need    bound
 }
 
 func (s *Scheduler) newShape(size resource.Vector) *shape {
-	sh := &shape{size: size, counted: size}
+	sh := &shape{size: size, counted: size, dims: len(size)}
+	for sh.dims > 0 && size[sh.dims-1] == 0 {
+		sh.dims--
+	}
 	if s.cfg.MemoryOnly {
 		sh.counted[resource.VCores] = 0
 	}
-	sh.need = boundOf(&sh.counted)
+	sh.need = boundOf(&sh.counted, len(s.cfg.Types))
 	return sh
 }
 
 // short returns the last dimension in which used and the shape together exceed limit, or -1 if they fit.
 // Going from the last, it names a scarce custom type ahead of memory.
 func (sh *shape) short(used, limit *resource.Vector) int {
-	for d := len(sh.counted) - 1; d >= 0; d-- {
+	for d := sh.dims - 1; d >= 0; d-- {
 		if need := sh.counted[d]; need > 0 && used[d]+need > limit[d] {
 			return d
 		}
 	}
 	return -1
+}
+
+// addTo adds n containers of the shape to v. It touches only the dimensions in use, which is what makes it quick.
+func (sh *shape) addTo(v *resource.Vector, n int64) {
+	for d, amount := range sh.size[:sh.dims] {
+		v[d] += amount * n
+	}
 }
 
 var nothing resource.Vector

@@ -56,22 +56,22 @@ func (c *checker) checkNode(n *Node) {
 	}
 	c.require(allocated == n.Allocated(), "node %s has %v allocated, not %v", n.spec.ID, allocated, n.Allocated())
 	c.require(n.seat.linked == (n.open && n.part.smallest.fits(&n.free)), "node %s is wrongly in or out of the index", n.spec.ID)
-	c.require(!n.seat.linked || n.seat.own == boundOf(&n.free).negated(), "node %s is indexed with stale room", n.spec.ID)
+	c.require(!n.seat.linked || n.seat.own == n.room().negated(), "node %s is indexed with stale room", n.spec.ID)
 }
 
 func (c *checker) checkApp(a *App) {
 	for _, container := range a.containers {
 		c.add(container.acct, func(sum *account) {
-			sum.used.add(container.Size(), 1)
+			sum.used.add(container.shape, 1)
 			sum.doomed.AddTimes(container.Size(), int64(count(container.doomedBy != nil)))
 		})
 	}
 	for acct := range a.accounts.all {
 		for _, k := range acct.asks {
 			c.add(acct, func(sum *account) {
-				sum.pending.add(&k.shape.size, int64(k.count))
-				sum.used.add(&k.shape.size, int64(len(k.holds)))
-				sum.held.add(&k.shape.size, int64(len(k.holds)))
+				sum.pending.add(k.shape, int64(k.count))
+				sum.used.add(k.shape, int64(len(k.holds)))
+				sum.held.add(k.shape, int64(len(k.holds)))
 			})
 			c.require(len(k.holds) <= int(k.count), "%s holds more than it asks for", a.spec.ID)
 			if k.asleep {

@@ -81,7 +81,7 @@ func successorOf(cfg *Config, q *Queue, configured map[string]*QueueConfig) (nex
 }
 
 func (s *Scheduler) applyQueueConfig(q *Queue, cfg *QueueConfig) {
-	q.cfg, q.leaf = cfg, cfg.isLeaf()
+	q.cfg, q.leaf, q.limitsApps = cfg, cfg.isLeaf(), !cfg.MaxPerApp.IsZero()
 	for _, u := range q.users {
 		s.reweigh(q, u)
 	}

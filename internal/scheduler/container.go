@@ -61,12 +61,8 @@ func (s *Scheduler) book(c *Container) {
 	a, n := c.App, c.Node
 	c.acct, c.inApp, c.inNode = a.account(n.part), int32(len(a.containers)), int32(len(n.containers))
 	a.containers, n.containers = append(a.containers, c), append(n.containers, c)
-	s.charge(c.acct, &c.shape.size, 1, 0, 0)
-	s.occupy(n, &c.shape.size)
-}
-
-func (s *Scheduler) occupy(n *Node, size *resource.Vector) {
-	n.free.AddTimes(size, -1)
+	s.charge(c.acct, c.shape, 1, 0, 0)
+	c.shape.addTo(&n.free, -1)
 	n.turn = s.nextSeq()
 	s.reindexNode(n)
 }
@@ -75,9 +71,9 @@ func (s *Scheduler) occupy(n *Node, size *resource.Vector) {
 func (s *Scheduler) recharge(c *Container) {
 	if c.acct.part != c.Node.part {
 		s.stopGrowing(c)
-		s.charge(c.acct, &c.shape.size, -1, 0, 0)
+		s.charge(c.acct, c.shape, -1, 0, 0)
 		c.acct = c.App.account(c.Node.part)
-		s.charge(c.acct, &c.shape.size, 1, 0, 0)
+		s.charge(c.acct, c.shape, 1, 0, 0)
 	}
 }
 
@@ -96,9 +92,9 @@ func (s *Scheduler) unbook(c *Container) {
 	s.spare(c)
 	a.containers = swapOut(a.containers, c, func(c *Container) *int32 { return &c.inApp })
 	n.containers = swapOut(n.containers, c, func(c *Container) *int32 { return &c.inNode })
-	s.charge(c.acct, &c.shape.size, -1, 0, 0)
+	s.charge(c.acct, c.shape, -1, 0, 0)
 	c.acct = nil
-	n.free.AddTimes(&c.shape.size, 1)
+	c.shape.addTo(&n.free, 1)
 	s.noteFreed(n)
 }
 
@@ -186,8 +182,8 @@ func (s *Scheduler) reshape(c *Container, sh *shape) {
 	if c.doomedBy != nil {
 		s.dropHold(c.doomedBy)
 	}
-	s.charge(c.acct, &c.shape.size, -1, 0, 0)
-	s.charge(c.acct, &sh.size, 1, 0, 0)
+	s.charge(c.acct, c.shape, -1, 0, 0)
+	s.charge(c.acct, sh, 1, 0, 0)
 	c.Node.free = c.Node.free.Add(c.shape.size).Sub(sh.size)
 	c.shape = sh
 	s.noteFreed(c.Node)

@@ -40,7 +40,7 @@ func (n *Node) couldFit(k *ask) bool {
 	var staying resource.Vector
 	for _, c := range n.containers {
 		if c.AM || c == k.grows {
-			staying.AddTimes(&c.shape.size, 1)
+			c.shape.addTo(&staying, 1)
 		}
 	}
 	return k.shape.short(&staying, &n.spec.Total) < 0
@@ -50,8 +50,8 @@ func (s *Scheduler) addHold(k *ask, n *Node, plan *plan) *hold {
 	h, p := &hold{k, n, k.shape, plan}, n.part
 	k.holds, n.holds, p.holds = append(k.holds, h), append(n.holds, h), append(p.holds, h)
 	p.reservations += count(plan == nil)
-	s.charge(k.acct, &h.shape.size, 0, 1, 0)
-	n.free.AddTimes(&h.shape.size, -1)
+	s.charge(k.acct, h.shape, 0, 1, 0)
+	h.shape.addTo(&n.free, -1)
 	s.reindexNode(n)
 	return h
 }
@@ -60,8 +60,8 @@ func (s *Scheduler) dropHold(h *hold) {
 	k, n, p := h.ask, h.node, h.node.part
 	k.holds, n.holds, p.holds = without(k.holds, h), without(n.holds, h), without(p.holds, h)
 	p.reservations -= count(h.plan == nil)
-	s.charge(k.acct, &h.shape.size, 0, -1, 0)
-	n.free.AddTimes(&h.shape.size, 1)
+	s.charge(k.acct, h.shape, 0, -1, 0)
+	h.shape.addTo(&n.free, 1)
 	s.noteFreed(n)
 	for h.plan != nil && len(h.plan.victims) > 0 {
 		s.spare(h.plan.victims[0])
@@ -140,10 +140,10 @@ func (s *Scheduler) redeemHolds(p *partition) {
 func (h *hold) hasRoom(going []*Container) bool {
 	free := h.node.free
 	if slices.Contains(h.node.holds, h) {
-		free.AddTimes(&h.shape.size, 1)
+		h.shape.addTo(&free, 1)
 	}
 	for _, c := range going {
-		free.AddTimes(&c.shape.size, 1)
+		c.shape.addTo(&free, 1)
 	}
 	for _, other := range h.node.holds {
 		if other != h {

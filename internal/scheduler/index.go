@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/clew-project/clew/internal/resource"
@@ -38,20 +39,25 @@ type bound struct {
 var noBound = bound{math.MaxInt64, math.MaxInt64, math.MaxInt64, math.MaxInt64, 1}
 
 // boundOf condenses a size or an amount of room. Room below zero counts as none.
-func boundOf(v *resource.Vector) bound {
+func boundOf(v *resource.Vector, types int) bound {
 	b := bound{memory: max(v[resource.Memory], 0), vcores: max(v[resource.VCores], 0)}
-	for _, amount := range v[resource.VCores+1:] {
+	for _, amount := range v[resource.VCores+1 : types] {
 		b.custom = min(b.custom+max(amount, 0), resource.NoLimit)
 	}
 	return b
 }
 
-func (b *bound) lower(other *bound) {
+// lower takes the lesser of each field, and reports whether any changed.
+func (b *bound) lower(other *bound) bool {
+	if b.within(other) && b.load <= other.load && b.noReserve <= other.noReserve {
+		return false
+	}
 	b.memory = min(b.memory, other.memory)
 	b.vcores = min(b.vcores, other.vcores)
 	b.custom = min(b.custom, other.custom)
 	b.load = min(b.load, other.load)
 	b.noReserve = min(b.noReserve, other.noReserve)
+	return true
 }
 
 func (b *bound) within(room *bound) bool {
@@ -62,33 +68,51 @@ func (b bound) negated() bound { return bound{memory: -b.memory, vcores: -b.vcor
 
 // entry is an item's place in an index. It is embedded in the item, so indexing allocates nothing.
 type entry[T any] struct {
-	left, right *entry[T]
-	least       bound // over this entry and all below it
 	rank        rank
-	own         bound
-	item        T
+	left, right *entry[T]
+	up          *entry[T]
 	height      uint32 // the treap's heap key
 	linked      bool
+	least       bound // over this entry and all below it
+	own         bound
+	item        T
 }
 
 // index is a treap ordered by rank, in which every subtree knows its least bound.
 type index[T any] struct {
-	root *entry[T]
-	size int
+	root, first *entry[T]
 }
 
 // put links e, or moves it if its keys have changed. It reports whether anything changed.
-func (x *index[T]) put(e *entry[T], r rank, b bound) bool {
-	if e.linked && e.rank == r && e.own == b {
-		return false
+func (x *index[T]) put(e *entry[T], r *rank, b *bound) bool {
+	if e.linked && e.rank == *r {
+		if e.own == *b {
+			return false
+		}
+		e.own = *b
+		e.resumUp()
+		return true
 	}
 	x.remove(e)
-	e.left, e.right, e.rank, e.own, e.linked = nil, nil, r, b, true
+	e.rank, e.own, e.least, e.linked = *r, *b, *b, true
 	// Hashing seq balances the tree without a source of randomness.
 	hash := uint64(r.seq+1) * 0x9e3779b97f4a7c15
 	e.height = uint32((hash ^ hash>>29) * 0xbf58476d1ce4e5b9 >> 32)
-	x.root = x.root.insert(e)
-	x.size++
+	link, isFirst := &x.root, true
+	for at := *link; at != nil; at = *link {
+		if e.up, link = at, &at.left; !r.before(&at.rank) {
+			link, isFirst = &at.right, false
+		}
+	}
+	if *link = e; isFirst {
+		x.first = e
+	}
+	for above := e.up; above != nil && above.least.lower(b); {
+		above = above.up
+	}
+	for e.up != nil && e.up.height < e.height {
+		x.rotateUp(e)
+	}
 	return true
 }
 
@@ -97,87 +121,95 @@ func (x *index[T]) remove(e *entry[T]) bool {
 	if !e.linked {
 		return false
 	}
-	x.root = x.root.without(e)
-	e.linked = false
-	x.size--
+	if x.first == e {
+		x.first = e.up
+		for next := e.right; next != nil; next = next.left {
+			x.first = next
+		}
+	}
+	for e.left != nil && e.right != nil {
+		if e.left.height >= e.right.height {
+			x.rotateUp(e.left)
+		} else {
+			x.rotateUp(e.right)
+		}
+	}
+	x.replace(e, cmp.Or(e.left, e.right))
+	e.up.resumUp()
+	e.left, e.right, e.up, e.linked = nil, nil, nil, false
 	return true
 }
 
-func (t *entry[T]) summed() *entry[T] {
-	t.least = t.own
-	if t.left != nil {
-		t.least.lower(&t.left.least)
-	}
-	if t.right != nil {
-		t.least.lower(&t.right.least)
-	}
-	return t
-}
-
-func (t *entry[T]) insert(e *entry[T]) *entry[T] {
-	link := &t
-	for at := *link; at != nil && at.height >= e.height; at = *link {
-		at.least.lower(&e.own)
-		if link = &at.right; e.rank.before(&at.rank) {
-			link = &at.left
-		}
-	}
-	e.left, e.right = (*link).split(&e.rank)
-	*link = e.summed()
-	return t
-}
-
-func (t *entry[T]) split(at *rank) (before, after *entry[T]) {
+// replace hangs heir, which may be nil, where e hangs.
+func (x *index[T]) replace(e, heir *entry[T]) {
 	switch {
-	case t == nil:
-		return nil, nil
-	case t.rank.before(at):
-		t.right, after = t.right.split(at)
-		return t.summed(), after
+	case e.up == nil:
+		x.root = heir
+	case e.up.left == e:
+		e.up.left = heir
 	default:
-		before, t.left = t.left.split(at)
-		return before, t.summed()
+		e.up.right = heir
+	}
+	if heir != nil {
+		heir.up = e.up
 	}
 }
 
-func (t *entry[T]) without(e *entry[T]) *entry[T] {
-	switch {
-	case t == e:
-		return e.left.join(e.right)
-	case e.rank.before(&t.rank):
-		t.left = t.left.without(e)
-	default:
-		t.right = t.right.without(e)
+// rotateUp makes e the parent of its parent.
+func (x *index[T]) rotateUp(e *entry[T]) {
+	parent := e.up
+	x.replace(parent, e)
+	var moved *entry[T]
+	if parent.left == e {
+		moved, parent.left, e.right = e.right, e.right, parent
+	} else {
+		moved, parent.right, e.left = e.left, e.left, parent
 	}
-	return t.summed()
+	if parent.up = e; moved != nil {
+		moved.up = parent
+	}
+	e.least = parent.least
+	parent.resum()
 }
 
-func (t *entry[T]) join(after *entry[T]) *entry[T] {
-	switch {
-	case t == nil:
-		return after
-	case after == nil:
-		return t
-	case t.height >= after.height:
-		t.right = t.right.join(after)
-		return t.summed()
-	default:
-		after.left = t.join(after.left)
-		return after.summed()
+// resum recomputes an entry's least bound from its children's, and reports whether it changed.
+func (e *entry[T]) resum() bool {
+	least := e.own
+	if e.left != nil {
+		least.lower(&e.left.least)
+	}
+	if e.right != nil {
+		least.lower(&e.right.least)
+	}
+	changed := least != e.least
+	e.least = least
+	return changed
+}
+
+func (e *entry[T]) resumUp() {
+	for e != nil && e.resum() {
+		e = e.up
 	}
 }
 
 // next returns the first entry that ranks behind after (nil for the very first) and whose bound f admits.
-func (t *entry[T]) next(after *rank, f *filter) *entry[T] {
-	for ; t != nil && f.admits(&t.least); t = t.right {
-		if after != nil && !after.before(&t.rank) {
+func (x *index[T]) next(after *rank, f *filter) *entry[T] {
+	if after == nil && x.first != nil && f.admits(&x.first.own) {
+		return x.first
+	}
+	return x.root.next(after, f)
+}
+
+func (e *entry[T]) next(after *rank, f *filter) *entry[T] {
+	for ; e != nil && f.admits(&e.least); e = e.right {
+		if after != nil && !after.before(&e.rank) {
 			continue
 		}
-		if found := t.left.next(after, f); found != nil {
+		if found := e.left.next(after, f); found != nil {
 			return found
 		}
-		if f.admits(&t.own) {
-			return t
+		if f.admits(&e.own) {
+			return e
 		}
 	}
 	return nil
@@ -185,9 +217,9 @@ func (t *entry[T]) next(after *rank, f *filter) *entry[T] {
 
 // walk visits, in order, the entries whose bounds are within limit, until visit returns false.
 // It reports whether it came to the end.
-func (t *entry[T]) walk(limit *bound, visit func(T) bool) bool {
-	for ; t != nil && t.least.within(limit); t = t.right {
-		if !t.left.walk(limit, visit) || t.own.within(limit) && !visit(t.item) {
+func (e *entry[T]) walk(limit *bound, visit func(T) bool) bool {
+	for ; e != nil && e.least.within(limit); e = e.right {
+		if !e.left.walk(limit, visit) || e.own.within(limit) && !visit(e.item) {
 			return false
 		}
 	}

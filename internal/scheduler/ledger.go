@@ -52,7 +52,7 @@ func (s *Scheduler) record(holds []*hold) PreemptionRecord {
 		Beneficiary: first.ask.app.party(), Containers: len(holds), WaitedMs: s.nowMs - first.ask.sinceMs,
 	}
 	for _, h := range holds {
-		r.Gained.AddTimes(&h.shape.size, 1)
+		h.shape.addTo(&r.Gained, 1)
 		for _, c := range h.plan.victims {
 			r.Victims = append(r.Victims, Victim{c.App.party(), c.ID, c.Node.spec.ID, c.shape.size, s.nowMs - c.StartMs, c.AM})
 		}

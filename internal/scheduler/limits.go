@@ -1,6 +1,10 @@
 package scheduler
 
-import "github.com/clew-project/clew/internal/resource"
+import (
+	"math"
+
+	"github.com/clew-project/clew/internal/resource"
+)
 
 // Each limit is one function without side effects, which returns nil or the Blocker that explains it.
 // Allocation, preemption and explanations all call these. Those that take used can judge a state that is yet to come.
@@ -84,7 +88,7 @@ func (s *Scheduler) userBlocker(acct *account, used *resource.Vector, sh *shape,
 // appLimit checks the queue's limit on what one application holds.
 func appLimit(acct *account, used *resource.Vector, sh *shape) *Blocker {
 	most := &acct.app.queue.cfg.MaxPerApp
-	if *most == nothing {
+	if !acct.app.queue.limitsApps {
 		return nil
 	}
 	limit := orElse(*most, resource.Unlimited())
@@ -115,7 +119,8 @@ func (s *Scheduler) amBlockerWith(a *App, fraction, factor float64) *Blocker {
 		for d := range at.part.calc.dims {
 			if used[d]+size[d] > limit[d] {
 				b := at.blocker(code, SettingAMShare, d, size, used, &limit)
-				b.Never = false
+				// Under Fair no master is exempt, and a share cannot grow beyond the maximum or the cluster.
+				b.Never = s.cfg.Policy == Fair && float64(size[d]) > math.Ceil(fraction*float64(min(leaf.maximum[d], at.part.calc.total[d])))
 				return b
 			}
 		}
@@ -183,7 +188,7 @@ func (s *Scheduler) headroomIn(acct *account) resource.Vector {
 	for queue := leaf; queue != nil; queue = queue.parent {
 		lower(&queue.ceiling, &queue.used.size, p.calc.dims)
 	}
-	if most := &acct.app.queue.cfg.MaxPerApp; *most != nothing {
+	if most := &acct.app.queue.cfg.MaxPerApp; acct.app.queue.limitsApps {
 		limit := orElse(*most, resource.Unlimited())
 		lower(&limit, &acct.used.size, resource.MaxTypes)
 	}

@@ -50,7 +50,7 @@ func (n *Node) Allocated() resource.Vector { return n.spec.Total.Sub(n.free).Sub
 // Held returns the room kept on the node for asks that do not fit yet.
 func (n *Node) Held() (held resource.Vector) {
 	for _, h := range n.holds {
-		held.AddTimes(&h.shape.size, 1)
+		h.shape.addTo(&held, 1)
 	}
 	return held
 }
@@ -166,16 +166,19 @@ func (s *Scheduler) noteFreed(n *Node) {
 // reindexNode seats a node if it has room for the smallest container.
 func (s *Scheduler) reindexNode(n *Node) {
 	if p := n.part; n.open && p.smallest.fits(&n.free) {
-		p.nodes.put(&n.seat, n.rank(), boundOf(&n.free).negated())
+		r, room := n.rank(), n.room().negated()
+		p.nodes.put(&n.seat, &r, &room)
 	} else {
 		p.nodes.remove(&n.seat)
 	}
 }
 
+func (n *Node) room() bound { return boundOf(&n.free, n.part.calc.types) }
+
 // rank puts the least allocated node first. Nodes with a custom resource to spare come last, so that
 // work which needs none does not strand it.
 func (n *Node) rank() rank {
-	r := rank{tier: min(boundOf(&n.free).custom, 1), seq: n.turn}
+	r := rank{tier: min(n.room().custom, 1), seq: n.turn}
 	for d := range n.part.calc.dims {
 		if total := n.spec.Total[d]; total > 0 {
 			r.first = max(r.first, float64(total-n.free[d])/float64(total))

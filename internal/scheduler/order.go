@@ -19,11 +19,15 @@ func (s *Scheduler) appRank(a *App) rank {
 	var used resource.Vector
 	var demandMB int64
 	for acct := range a.accounts.all {
-		used.AddTimes(&acct.used.size, 1)
-		demandMB += acct.used.size[resource.Memory] - acct.held.size[resource.Memory] + acct.pending.size[resource.Memory]
+		for d := range acct.part.calc.dims {
+			used[d] += acct.used.size[d]
+		}
+		if cfg.SizeBasedWeight {
+			demandMB += acct.demand()[resource.Memory]
+		}
 	}
 	weight := 1.0
-	if cfg.SizeBasedWeight && demandMB > 0 {
+	if demandMB > 0 {
 		weight = math.Log1p(float64(demandMB)) / math.Ln2
 	}
 	return s.shareRank(cfg.Order, &used, weight, a.seq)

@@ -41,7 +41,7 @@ type Label struct {
 func (s *Scheduler) addPartition(name string, exclusive bool) *partition {
 	p := &partition{name: name, index: len(s.partitions), exclusive: exclusive}
 	p.smallest = s.newShape(s.cfg.MinAllocation)
-	p.calc.minimum, p.calc.dims = s.cfg.MinAllocation, len(s.cfg.Types)
+	p.calc.minimum, p.calc.types, p.calc.dims = s.cfg.MinAllocation, len(s.cfg.Types), len(s.cfg.Types)
 	if s.cfg.MemoryOnly {
 		p.calc.dims = 1
 	}
@@ -101,7 +101,7 @@ func (s *Scheduler) relabel(name string) {
 	s.shared = nil
 	for _, p := range s.partitions {
 		if p.takesGuests() && s.cfg.Policy == Capacity {
-			s.shared = append(s.shared, p)
+			s.shared, s.lanes = append(s.shared, p), laneCount
 		}
 	}
 	for _, n := range s.nodes {

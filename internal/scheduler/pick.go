@@ -68,7 +68,7 @@ func (pk *picker) inQueue(queue *account, limit bound) step {
 	}
 	for after := (*rank)(nil); ; {
 		pk.limit = limit
-		child := queue.ready[pk.lane].root.next(after, &pk.filter)
+		child := queue.ready[pk.lane].next(after, &pk.filter)
 		if child == nil {
 			return step{}
 		}
@@ -96,7 +96,7 @@ func (pk *picker) inLeaf(leaf *account, limit bound) step {
 // nextApp returns the first application behind after that the filter admits. Under Capacity it merges the users'
 // lists: a user sits where its best application does, so the search ends at the first user behind the best found.
 func (pk *picker) nextApp(leaf *account, after *rank) (best *entry[*account]) {
-	seats := leaf.ready[pk.lane].root
+	seats := &leaf.ready[pk.lane]
 	if pk.cfg.Policy != Capacity {
 		return seats.next(after, &pk.filter)
 	}
@@ -104,7 +104,7 @@ func (pk *picker) nextApp(leaf *account, after *rank) (best *entry[*account]) {
 		if best != nil && best.rank.before(&user.rank) {
 			break
 		}
-		app := user.item.ready[pk.lane].root.next(after, &pk.filter)
+		app := user.item.ready[pk.lane].next(after, &pk.filter)
 		if app != nil && (best == nil || app.rank.before(&best.rank)) {
 			if best = app; app.rank == user.rank {
 				break

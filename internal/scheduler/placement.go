@@ -16,6 +16,9 @@ type nodeSearch struct {
 
 // firstFit returns the least allocated node with room for a shape, or nil.
 func (p *partition) firstFit(sh *shape) (found *Node) {
+	if first := p.nodes.first; first != nil && sh.fits(&first.item.free) {
+		return first.item
+	}
 	limit := sh.need.negated()
 	p.nodes.root.walk(&limit, func(n *Node) bool {
 		if sh.fits(&n.free) {

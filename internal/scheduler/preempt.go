@@ -27,7 +27,7 @@ type plan struct {
 func (p *plan) frees() (size resource.Vector) {
 	if p != nil {
 		for _, c := range p.victims {
-			size.AddTimes(&c.shape.size, 1)
+			c.shape.addTo(&size, 1)
 		}
 	}
 	return size
@@ -53,7 +53,7 @@ func (s *Scheduler) spare(c *Container) {
 
 func (s *Scheduler) countDoomed(c *Container, sign int64) {
 	for acct := c.acct; acct != nil; acct = acct.parent {
-		acct.doomed.AddTimes(&c.shape.size, sign)
+		c.shape.addTo(&acct.doomed, sign)
 	}
 	if a := c.App; !a.warned && !s.preemption.observing {
 		a.warned = true

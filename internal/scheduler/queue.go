@@ -13,15 +13,16 @@ import (
 type Queue struct {
 	Owner any
 
-	path     string
-	cfg      *QueueConfig
-	parent   *Queue
-	children []*Queue
-	position int64 // breaks ties between siblings
-	leaf     bool
-	dynamic  bool
-	removed  bool
-	accounts accounts
+	path       string
+	cfg        *QueueConfig
+	parent     *Queue
+	children   []*Queue
+	position   int64 // breaks ties between siblings
+	leaf       bool
+	limitsApps bool // has a MaxPerApp
+	dynamic    bool
+	removed    bool
+	accounts   accounts
 
 	appCount int  // here and below
 	running  gate // the applications past the running limits, here and below
@@ -112,7 +113,7 @@ func (q *Queue) mayUse(label string) bool {
 }
 
 func (s *Scheduler) addQueue(parent *Queue, cfg *QueueConfig, dynamic bool) *Queue {
-	q := &Queue{path: cfg.Name, cfg: cfg, parent: parent, dynamic: dynamic, leaf: cfg.isLeaf()}
+	q := &Queue{path: cfg.Name, cfg: cfg, parent: parent, dynamic: dynamic, leaf: cfg.isLeaf(), limitsApps: !cfg.MaxPerApp.IsZero()}
 	q.running.queue = q
 	if parent != nil {
 		q.path = parent.path + "." + cfg.Name

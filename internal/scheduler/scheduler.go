@@ -26,6 +26,7 @@ type Scheduler struct {
 	partitions []*partition
 	home       *partition   // the default partition
 	shared     []*partition // those that are not exclusive
+	lanes      lane         // how many are in use: the guest lane only once a partition has been shared
 	nodes      []*Node
 	places     map[string]*place // hosts and racks
 
@@ -99,7 +100,7 @@ func refuse(kind RefusalKind, format string, args ...any) error {
 // New returns a scheduler with the configured queues and no nodes.
 func New(cfg *Config, nowMs int64) *Scheduler {
 	s := &Scheduler{
-		cfg: cfg, nowMs: nowMs, sweepAtMs: never,
+		cfg: cfg, nowMs: nowMs, sweepAtMs: never, lanes: ownLane + 1,
 		queues: map[string]*Queue{}, named: map[string][]*Queue{}, places: map[string]*place{},
 	}
 	s.admission.users = map[string]*gate{}

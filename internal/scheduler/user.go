@@ -101,10 +101,10 @@ func (s *Scheduler) setAsking(a *App, asking bool) {
 // update replaces what the sums include for one user's account.
 func (sums *userSums) update(acct *account) {
 	u := acct.user
-	sums.active.AddTimes(&u.inActive, -1)
-	if u.inActive = (resource.Vector{}); u.active {
-		u.inActive = acct.used.size
-		sums.active.AddTimes(&u.inActive, 1)
+	for d := range acct.part.calc.dims {
+		counted := acct.used.size[d] * int64(count(u.active))
+		sums.active[d] += counted - u.inActive[d]
+		u.inActive[d] = counted
 	}
 	sums.dominants[u.dominant] -= u.inDominants
 	_, _, u.dominant = acct.part.calc.shares(&acct.used.size)
@@ -130,7 +130,7 @@ func (leaf *account) userLimitWith(l lane, minPercent, factor float64) resource.
 	if calc.measure(&current) < calc.measure(capacity) {
 		current = *capacity
 	} else {
-		current.AddTimes(&calc.minimum, 1)
+		leaf.part.smallest.addTo(&current, 1)
 	}
 	var equal, floor, most resource.Vector
 	for d := range calc.dims {

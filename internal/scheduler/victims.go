@@ -36,7 +36,7 @@ func takenFrom(acct *account, victims []*Container) (taken resource.Vector) {
 	for _, c := range victims {
 		for at := c.acct; at != nil; at = at.parent {
 			if at == acct {
-				taken.AddTimes(&c.shape.size, 1)
+				c.shape.addTo(&taken, 1)
 			}
 		}
 	}

@@ -56,6 +56,9 @@ func (s *Scheduler) Waits(a *App) WaitTimes {
 // Class returns what the application was last found to be waiting for.
 func (a *App) Class() Class { return a.waits.class }
 
+// WaitingSinceMs returns when the wait under way began, whatever classes it has gone through.
+func (a *App) WaitingSinceMs() int64 { return a.waits.beganMs }
+
 // Waiting returns the applications that are waiting, oldest first.
 func (s *Scheduler) Waiting() []*App {
 	list := slices.DeleteFunc(slices.Clone(s.waits.waiting), func(a *App) bool { return a.waits.class == NotWaiting })
