@@ -62,8 +62,8 @@ func (w window) residentFigure() figure {
 
 func megabytes(bytes int) float64 { return float64(bytes) / (1 << 20) }
 
-func warmUp(config rig.Config) time.Duration {
-	if config.RM == rig.Hadoop {
+func warmUp(impl rig.Impl) time.Duration {
+	if impl == rig.Hadoop {
 		return *warmUpTime + *compileTime
 	}
 	return *warmUpTime
@@ -90,7 +90,7 @@ func observe(c *rig.Cluster, l *load) (window, error) {
 func throughput(w workload) measurer {
 	return func(config rig.Config) ([]figure, error) {
 		return withLoad(config, w, func(c *rig.Cluster, l *load) ([]figure, error) {
-			if err := l.wait(warmUp(config)); err != nil {
+			if err := l.wait(warmUp(config.RM)); err != nil {
 				return nil, err
 			}
 			seen, err := observe(c, l)
@@ -110,15 +110,28 @@ func observeSteady(c *rig.Cluster, l *load) (window, error) {
 	return seen, err
 }
 
-// memory measures resident memory at the steady rate, with Hadoop on a small heap.
+// memory measures resident memory at the steady rate. Hadoop's heap grows by half until it keeps up.
 func memory(config rig.Config) ([]figure, error) {
-	config.JavaOptions = []string{"-Xmx" + *smallHeap, "-XX:+UseSerialGC", "-XX:+ExitOnOutOfMemoryError"}
+	if config.RM == rig.Clew {
+		return memoryWithHeap(config, 0)
+	}
+	for heapMB := *smallHeapMB; ; heapMB += heapMB / 2 {
+		config.JavaOptions = []string{fmt.Sprintf("-Xmx%dm", heapMB), "-XX:+UseSerialGC", "-XX:+ExitOnOutOfMemoryError"}
+		figures, err := memoryWithHeap(config, heapMB)
+		if err == nil || heapMB >= 2**smallHeapMB {
+			return figures, err
+		}
+		fmt.Fprintf(os.Stderr, "with a heap of %d MB: %v\n", heapMB, err)
+	}
+}
+
+func memoryWithHeap(config rig.Config, heapMB int) ([]figure, error) {
 	return withLoad(config, steady, func(c *rig.Cluster, l *load) ([]figure, error) {
-		if err := l.wait(warmUp(config)); err != nil {
+		if err := l.wait(warmUp(config.RM)); err != nil {
 			return nil, err
 		}
 		seen, err := observeSteady(c, l)
-		return []figure{seen.residentFigure()}, err
+		return []figure{seen.residentFigure(), {"heap limit, MB", float64(heapMB), neither}}, err
 	})
 }
 
@@ -136,7 +149,7 @@ func latency(config rig.Config) ([]figure, error) {
 			}
 			l.loop(func() error { return l.runProbe(app, &waits) })
 		}
-		if err := l.wait(warmUp(config)); err != nil {
+		if err := l.wait(warmUp(config.RM)); err != nil {
 			return nil, err
 		}
 		waits.take()

@@ -40,13 +40,14 @@ var (
 	allSides      = []side{clewSide, defaultSide, tunedSide, batchedSide}
 	withDefault   = []side{clewSide, defaultSide}
 	withTuned     = []side{clewSide, tunedSide}
+	withBatched   = []side{clewSide, batchedSide} // Asynchronous scheduling does badly with small asks.
 	withBothKinds = []side{clewSide, defaultSide, tunedSide}
 )
 
 const (
 	teams      = 50
 	backlog    = 1024 // containers that each application keeps asking for
-	steadyRate = 5000 // containers a second
+	steadyRate = 2000 // containers a second
 )
 
 var (
@@ -79,12 +80,16 @@ func allCases() []benchCase {
 		{"users", "Capacity; 5,000 users at their limits", nil, capacity(queueTree(teams, userLimits, "")), throughput(crowded)},
 		{"shapes", "Capacity with DRF; 64 request shapes", nil, capacity(plain.With(drf)), throughput(shaped)},
 		{"locality", "Capacity; each ask names 32 hosts", nil, capacity(plain), throughput(local)},
-		{"latency", "Capacity at 5,000 containers/s, with room free", withTuned, without(defaultSide, capacity(plain)), latency},
-		{"memory", "Capacity at 5,000 containers/s, Hadoop on a small heap", withTuned, without(defaultSide, capacity(plain)), memory},
+		{"latency", "Capacity at 2,000 containers/s, with room free", withBatched, without(defaultSide, capacity(plain)), latency},
+		{"memory", "Capacity at 2,000 containers/s, Hadoop on a small heap", withBatched, without(defaultSide, capacity(plain)), memory},
 		{"burst", "10,000 submissions at once", nil, untuned(capacity(plain.With(rig.Props{"maximum-applications": "100000"}))), burst(10000)},
 		{"refresh", "A changed file of 5,000 queues", nil, untuned(capacity(queueTree(5000, nil, ""))), refresh(5000)},
 		{"idle", "One ResourceManager and one NodeManager, idle", withDefault, untuned(realNodes(1)), idle},
 		{"shell", "Four `hostname`s, each side's own distributed shell", withBothKinds, realNodes(2), smallJob},
+		{"launch", "One NodeManager starting `echo`", withDefault, nodeSides(), launch},
+		{"shuffle", "One NodeManager serving 256 KB partitions to 8 reducers", nil, nodeSides(), shuffle},
+		{"spark", "A small PySpark job, two executors", nil, realNodes(2), sparkJob},
+		{"mapreduce", "The `pi` example, four maps", nil, realNodes(2), mapReduceJob},
 	}
 }
 

@@ -5,6 +5,7 @@ package main
 import (
 	"errors"
 	"os/exec"
+	"path/filepath"
 	"time"
 
 	"github.com/clew-project/clew/test/rig"
@@ -80,4 +81,14 @@ func timeJob(config rig.Config, job func(*rig.Cluster) *exec.Cmd) ([]figure, err
 			{measure: "client's wall time, ms", value: milliseconds(percentile(walls, 50))},
 		}, nil
 	})
+}
+
+func sparkJob(config rig.Config) ([]figure, error) {
+	script := rig.Share(filepath.Join(rig.ModuleDir(), "test", "bench", "testdata", "sums.py"))
+	return timeJob(config, func(c *rig.Cluster) *exec.Cmd { return c.SparkSubmit("cluster", nil, script) })
+}
+
+func mapReduceJob(config rig.Config) ([]figure, error) {
+	config.Yarn = config.Yarn.With(rig.Props{"yarn.nodemanager.aux-services": shuffleService})
+	return timeJob(config, func(c *rig.Cluster) *exec.Cmd { return c.MapReduceExample("pi", "4", "1000") })
 }

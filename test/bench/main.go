@@ -24,7 +24,7 @@ var (
 	compileTime = flag.Duration("jvm-warm-up", 20*time.Second, "how much longer it runs first against Hadoop")
 	measureTime = flag.Duration("measure", 10*time.Second, "how long a load is measured")
 	repeats     = flag.Int("repeats", 3, "how many runs a median is taken from")
-	smallHeap   = flag.String("small-heap", "256m", "Hadoop's heap in the memory case")
+	smallHeapMB = flag.Int("small-heap-mb", 192, "the first heap that Hadoop tries in the memory case")
 	perfFile    = flag.String("perf", "", "record the ResourceManager with perf, over the measured time, into this `file`")
 )
 
@@ -102,20 +102,10 @@ func choose(caseNames, sideNames string) (plan []run, err error) {
 	return plan, nil
 }
 
-func needs(plan []run) (needs []rig.Need) {
-	add := func(need rig.Need) {
-		if !slices.Contains(needs, need) {
-			needs = append(needs, need)
-		}
-	}
-	for _, r := range plan {
-		for _, s := range r.sides {
-			if s == clewSide {
-				add(rig.ClewBinary)
-			} else {
-				add(rig.HadoopDist)
-			}
-		}
+func needs(plan []run) []rig.Need {
+	needs := []rig.Need{rig.ClewBinary, rig.HadoopDist}
+	if slices.ContainsFunc(plan, func(r run) bool { return r.name == "spark" }) {
+		needs = append(needs, rig.SparkDist)
 	}
 	return needs
 }

@@ -72,7 +72,7 @@ func (r results) rows(c benchCase) string {
 }
 
 func (r results) cell(s side, index int) string {
-	if r[s] == nil {
+	if r[s] == nil || r[s][index].value == 0 {
 		return ""
 	}
 	return formatNumber(r[s][index].value)

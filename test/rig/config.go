@@ -150,6 +150,7 @@ func (c *Cluster) mapredSite() Props {
 		"mapreduce.task.io.sort.mb":                             "16",
 		"mapreduce.client.completion.pollinterval":              "200",
 		"mapreduce.client.progressmonitor.pollinterval":         "200",
+		"yarn.app.mapreduce.am.staging-dir":                     filepath.Join(c.Dir, "staging"),
 		"yarn.app.mapreduce.am.resource.mb":                     "768",
 		"yarn.app.mapreduce.am.command-opts":                    "-Xmx400m " + QuickJVM,
 		"yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms": "200",

@@ -120,3 +120,11 @@ func (c *Cluster) AwaitSuccess(t testing.TB, tag string) *yarnpb.ApplicationRepo
 		return Ended(app) && app.GetFinalApplicationStatus() == yarnpb.FinalApplicationStatus_APP_SUCCEEDED
 	})
 }
+
+// Reconfigure lays settings over the ResourceManager's yarn-site.xml, and has it refresh its queues.
+func (c *Cluster) Reconfigure(t testing.TB, settings Props) {
+	t.Helper()
+	c.config.Yarn = c.config.Yarn.With(settings)
+	WriteFiles(c.ConfDir, map[string]string{"yarn-site.xml": c.yarnSite().XML()})
+	Run(t, c.Hadoop("yarn.client.cli.RMAdminCLI", "-refreshQueues"))
+}

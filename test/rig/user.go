@@ -36,10 +36,17 @@ func User() string { return ordinary().name }
 func TempDir(prefix string) string {
 	dir := must(os.MkdirTemp(runDir(), prefix+"-"))
 	check(os.Chmod(dir, 0o755))
-	if c := ordinary().credential; c != nil {
-		check(os.Chown(dir, int(c.Uid), int(c.Gid)))
-	}
+	GiveToUser(dir)
 	return dir
+}
+
+// GiveToUser makes [User] the owner of dir and of the files in it.
+func GiveToUser(dir string) {
+	if c := ordinary().credential; c != nil {
+		for _, path := range append(must(filepath.Glob(filepath.Join(dir, "*"))), dir) {
+			check(os.Lchown(path, int(c.Uid), int(c.Gid)))
+		}
+	}
 }
 
 // JavaHome is JAVA_HOME, or else the root of the java on the PATH.
