@@ -40,8 +40,10 @@ type ask struct {
 	// strict confines it to the hosts and racks that it names.
 	strict bool
 
-	rows   [OffSwitch][]*row
-	named  map[string]*row
+	rows  [OffSwitch][]*row
+	named map[string]*row
+	// marks has a bit for every place that the ask has named, and saves looking up most of those that it has not.
+	marks  *[markWords]uint64
 	cursor int // where the next look through the rows starts
 
 	// An ask sleeps while the only nodes with room are ones that it declines.
@@ -138,8 +140,10 @@ func (s *Scheduler) setRow(k *ask, location string, wanted int32, strict bool) {
 	switch {
 	case r == nil && wanted > 0:
 		if k.named == nil {
-			k.named = map[string]*row{}
+			k.named, k.marks = map[string]*row{}, new([markWords]uint64)
 		}
+		mark := markOf(location)
+		k.marks[mark/64] |= 1 << (mark % 64)
 		r = &row{name: location, count: wanted, strict: strict, position: int32(len(k.rows[level]))}
 		k.named[location], k.rows[level] = r, append(k.rows[level], r)
 		k.app.rowCount++
@@ -154,9 +158,28 @@ func (s *Scheduler) setRow(k *ask, location string, wanted int32, strict bool) {
 	s.dropUnwantedHolds(k)
 }
 
+const markWords = 16
+
+// markOf hashes the name of a place to one of an ask's marks.
+func markOf(name string) (hash uint32) {
+	for i := range len(name) {
+		hash = (hash ^ uint32(name[i])) * 0x9e3779b1
+	}
+	return hash >> 16 % (64 * markWords)
+}
+
+func (k *ask) mayName(at *place) bool { return k.marks[at.mark/64]&(1<<(at.mark%64)) != 0 }
+
+func (k *ask) rowFor(at *place) *row {
+	if len(k.named) == 0 || !k.mayName(at) {
+		return nil
+	}
+	return k.named[at.name]
+}
+
 // takeRow counts a grant against the row for a place, if there is one.
 func (s *Scheduler) takeRow(k *ask, at *place) {
-	if r := k.named[at.name]; r != nil {
+	if r := k.rowFor(at); r != nil {
 		s.setRow(k, r.name, r.count-1, r.strict)
 	}
 }

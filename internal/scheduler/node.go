@@ -33,6 +33,7 @@ type Node struct {
 // place is a host or a rack that has nodes.
 type place struct {
 	name  string
+	mark  uint32
 	nodes []*Node
 	// watchers are the rows of sleeping asks that room here would wake.
 	watchers map[*row]*ask
@@ -135,7 +136,7 @@ func (n *Node) listIfClosed() {
 func (s *Scheduler) enter(name string, n *Node) *place {
 	at := s.places[name]
 	if at == nil {
-		at = &place{name: name}
+		at = &place{name: name, mark: markOf(name)}
 		s.places[name] = at
 	}
 	at.nodes = append(at.nodes, n)

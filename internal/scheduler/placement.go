@@ -38,10 +38,10 @@ func (k *ask) accepts(n *Node) (Level, bool) {
 		return OffSwitch, false
 	case len(k.named) == 0:
 		return OffSwitch, !k.strict
-	case k.named[n.host.name] != nil:
+	case k.rowFor(n.host) != nil:
 		return NodeLocal, true
 	}
-	if r := k.named[n.rack.name]; r != nil {
+	if r := k.rowFor(n.rack); r != nil {
 		return RackLocal, !r.strict
 	}
 	return OffSwitch, !k.strict
@@ -75,6 +75,9 @@ func (s *Scheduler) findAt(search *nodeSearch, level Level) (found *Node) {
 		steps = math.MaxInt
 	}
 	good := func(n *Node) bool {
+		if level == NodeLocal && !k.mayName(n.host) {
+			return false
+		}
 		at, ok := k.accepts(n)
 		return ok && at <= level && search.suits(n)
 	}
