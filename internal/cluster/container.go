@@ -1,0 +1,275 @@
+package cluster
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/clew-project/clew/internal/ids"
+	"github.com/clew-project/clew/internal/resource"
+	"github.com/clew-project/clew/internal/scheduler"
+)
+
+// Container describes a container of some application. It is small because one is copied for every grant.
+type Container struct {
+	Seq       int64
+	Attempt   int32
+	Priority  int32
+	RequestID int64
+	StartMs   int64
+	// Size is shared: equal pointers mean equal sizes.
+	Size     *resource.Vector
+	Node     *NodeInfo
+	Version  int32
+	AM       bool
+	Locality scheduler.Level
+}
+
+// ID returns the container's id, given its application's.
+func (k *Container) ID(app ids.App) ids.Container {
+	return ids.Container{Attempt: ids.Attempt{App: app, Seq: k.Attempt}, Seq: k.Seq}
+}
+
+// Completion tells an AM that a container has ended.
+type Completion struct {
+	Seq         int64
+	Attempt     int32
+	Exit        int32
+	Diagnostics string
+	reporter    *node // the node that holds on to its report, if one does
+}
+
+// ID returns the container's id, given its application's.
+func (k *Completion) ID(app ids.App) ids.Container {
+	return ids.Container{Attempt: ids.Attempt{App: app, Seq: k.Attempt}, Seq: k.Seq}
+}
+
+type phase uint8
+
+const (
+	unfetched phase = iota // its AM does not know of it
+	fetched                // its node has not reported it
+	running
+	ended
+)
+
+type container struct {
+	attempt   *attempt
+	node      *node
+	placed    *scheduler.Container
+	size      *resource.Vector
+	fetchedMs int64
+	version   int32
+	beat      uint32 // the node's latest report that listed it
+	phase     phase
+}
+
+func (k *container) id() ids.Container { return k.placed.ID }
+
+func (k *container) facts() Container {
+	p := k.placed
+	return Container{
+		Seq: p.ID.Seq, Attempt: p.ID.Attempt.Seq, Priority: p.Priority, RequestID: p.RequestID, StartMs: p.StartMs,
+		Size: k.size, Node: k.node.info, Version: k.version, AM: p.AM, Locality: p.Locality,
+	}
+}
+
+func (a *app) findContainer(id ids.Container) *container {
+	if a == nil {
+		return nil
+	}
+	if t := a.findAttempt(id.Attempt.Seq); t != nil {
+		return t.containers[id.Seq]
+	}
+	return nil
+}
+
+func (c *Cluster) findContainer(id ids.Container) (*container, error) {
+	if k := c.apps[id.Attempt.App].findContainer(id); k != nil {
+		return k, nil
+	}
+	return nil, refuse(ContainerNotFound, "Container with id '%s' doesn't exist in RM.", id)
+}
+
+func (c *Cluster) track(t *attempt, seq int64, placed *scheduler.Container) *container {
+	k := &container{attempt: t, node: placed.Node.Owner.(*node), placed: placed, size: placed.Size()}
+	placed.Owner, placed.ID = k, ids.Container{Attempt: t.ID, Seq: seq}
+	if t.containers == nil {
+		t.containers = map[int64]*container{}
+	}
+	t.containers[seq] = k
+	t.app.hold(k.size, 1, c.nowMs)
+	k.node.report = nil
+	return k
+}
+
+func (c *Cluster) granted(placed *scheduler.Container) {
+	t := placed.App.Owner.(*app).attempt()
+	t.lastSeq++
+	k := c.track(t, t.lastSeq, placed)
+	c.emitContainer(ContainerGranted, k)
+	if placed.AM {
+		c.masterGranted(k)
+	} else {
+		t.unfetched = append(t.unfetched, k)
+	}
+}
+
+// handOver starts the time within which a container must be started.
+func (c *Cluster) handOver(k *container) {
+	k.phase, k.fetchedMs = fetched, c.nowMs
+	if n := k.node; n.sweep.slot == 0 && c.config.ContainerExpiryMs > 0 {
+		c.timers.set(&n.sweep, after(c.nowMs, c.config.ContainerExpiryMs))
+	}
+}
+
+// expireUnstarted runs on one timer for each node, in place of one for each container.
+func (c *Cluster) expireUnstarted(n *node) {
+	nextMs := int64(Never)
+	for _, k := range n.containers() {
+		if dueMs := after(k.fetchedMs, c.config.ContainerExpiryMs); k.phase == fetched && dueMs <= c.nowMs {
+			c.stop(k, ExitAborted, fmt.Sprintf("Container expired: it was not started within %d s", c.config.ContainerExpiryMs/1000))
+		} else if k.phase == fetched {
+			nextMs = min(nextMs, dueMs)
+		}
+	}
+	c.timers.set(&n.sweep, nextMs)
+}
+
+func (c *Cluster) started(k *container) {
+	if k.phase < running {
+		k.phase = running
+		k.node.running++
+		c.appRan(k.node, k.attempt.app)
+	}
+}
+
+// ContainerExited ends a container as its node's heartbeat would. It is for a driver that sends none.
+func (c *Cluster) ContainerExited(id ids.Container, exit int32) {
+	if k, err := c.findContainer(id); err == nil {
+		c.exited(k, exit, "", nil)
+	}
+}
+
+func (c *Cluster) exited(k *container, exit int32, diagnostics string, reporter *node) {
+	c.started(k)
+	c.sched.Release(k.placed)
+	c.finish(k, exit, c.clip(diagnostics), reporter)
+}
+
+// stop ends a container by the ResourceManager's decision. Ending an AM ends others, so a loop may pass one that has ended.
+func (c *Cluster) stop(k *container, exit int32, diagnostics string) {
+	switch k.phase {
+	case ended:
+		return
+	case unfetched:
+		if k.attempt.State == AttemptRunning {
+			c.sched.Requeue(k.placed)
+		} else {
+			c.sched.Release(k.placed)
+		}
+	default:
+		c.sched.Release(k.placed)
+		k.node.orderStop(k.id())
+	}
+	c.finish(k, exit, diagnostics, nil)
+}
+
+func (c *Cluster) preempted(k *container) {
+	usage := &k.attempt.app.Usage
+	usage.Preempted.AddTimes(k.size, 1)
+	usage.PreemptedSeconds.add(k.size, c.nowMs-k.placed.StartMs)
+	if k.placed.AM {
+		usage.PreemptedMasters++
+	} else {
+		usage.PreemptedTasks++
+	}
+	if k.phase != unfetched {
+		k.node.orderStop(k.id())
+	} else if k.attempt.State == AttemptRunning {
+		c.sched.Requeue(k.placed)
+	}
+	c.finish(k, ExitPreempted, "Container preempted by scheduler", nil)
+}
+
+// finish records the end of a container that the scheduler has let go.
+func (c *Cluster) finish(k *container, exit int32, diagnostics string, reporter *node) {
+	t, a, n, was := k.attempt, k.attempt.app, k.node, k.phase
+	k.phase = ended
+	delete(t.containers, k.id().Seq)
+	a.hold(k.size, -1, c.nowMs)
+	n.report = nil
+	if was == running {
+		n.running--
+		if k.beat == n.beat {
+			n.listed--
+		}
+	}
+	e := c.emitContainer(ContainerEnded, k)
+	e.Exit, e.Started = exit, was == running
+
+	if !k.placed.AM && was != unfetched && a.sched != nil {
+		a.completed = append(a.completed, Completion{k.id().Seq, t.ID.Seq, exit, diagnostics, reporter})
+	} else {
+		reporter.acknowledge(k.id())
+	}
+	if k.placed.AM && !t.State.Final() {
+		c.masterExited(t, exit, diagnostics)
+	}
+	if n.drain != nil {
+		c.reviewDrain(n)
+	}
+}
+
+// stopContainers stops an application's containers, or with keepRunning all but its running tasks.
+func (c *Cluster) stopContainers(a *app, keepRunning bool) {
+	for _, k := range owners(a.sched.Containers()) {
+		if !keepRunning || k.phase != running || k.placed.AM {
+			c.stop(k, ExitAborted, "Container of a completed application attempt")
+		}
+	}
+}
+
+// owners returns a list that stays whole while its containers end.
+func owners(placed []*scheduler.Container) []*container {
+	list := make([]*container, len(placed))
+	for i, p := range placed {
+		list[i] = p.Owner.(*container)
+	}
+	return list
+}
+
+func factsOf(containers []*container) []Container {
+	list := make([]Container, len(containers))
+	for i, k := range containers {
+		list[i] = k.facts()
+	}
+	return list
+}
+
+func (a *app) acknowledge(completions []Completion) {
+	for i := range completions {
+		completions[i].reporter.acknowledge(completions[i].ID(a.Submission.ID))
+	}
+}
+
+// discardCompletions lets the nodes forget the completions that no AM will fetch.
+func (c *Cluster) discardCompletions(a *app) {
+	a.acknowledge(a.delivered)
+	a.acknowledge(a.completed)
+	a.completed, a.delivered = nil, nil
+}
+
+// Signal is an order for a container's process.
+type Signal struct {
+	Container ids.Container
+	Command   int32
+}
+
+// Signal passes a command to a container with its node's next heartbeat.
+func (c *Cluster) Signal(s Signal) error {
+	k, err := c.findContainer(s.Container)
+	if err == nil && !slices.Contains(k.node.orders.Signals, s) {
+		k.node.orders.Signals = append(k.node.orders.Signals, s)
+	}
+	return err
+}

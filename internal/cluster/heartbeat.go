@@ -1,0 +1,200 @@
+package cluster
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/clew-project/clew/internal/ids"
+	"github.com/clew-project/clew/internal/resource"
+)
+
+// Heartbeat is a node's periodic report. The Cluster keeps none of its slices.
+type Heartbeat struct {
+	Node                  ids.Node
+	ResponseID            int32
+	Health                Health
+	ContainerUse, NodeUse Utilization
+	// Containers lists all that run, and those that have ended since the last heartbeat.
+	Containers []ContainerStatus
+	Logs       []LogReport
+}
+
+// ContainerStatus is a container as its node sees it.
+type ContainerStatus struct {
+	ID          ids.Container
+	Ended       bool
+	Exit        int32
+	Diagnostics string
+}
+
+// ReportedContainer is a container that a registering node brings, with all that is needed to count it again.
+type ReportedContainer struct {
+	ContainerStatus
+	Size               resource.Vector
+	Priority, Version  int32
+	RequestID, StartMs int64
+}
+
+// NodeAction is what a node must do as a whole.
+type NodeAction uint8
+
+// The actions.
+const (
+	CarryOn NodeAction = iota
+	Resync             // register again
+	ShutDown
+)
+
+// HeartbeatReply holds a node's orders.
+type HeartbeatReply struct {
+	ResponseID int32
+	Action     NodeAction
+	Message    string
+
+	// Stop lists containers to kill, and Acknowledged those whose completion the node may forget.
+	Stop, Acknowledged []ids.Container
+	EndedApps          []ids.App
+	Signals            []Signal
+	Resizes            []Resize
+	// Total is set when an administrator has changed what the node offers.
+	Total *resource.Vector
+}
+
+// Heartbeat applies a node's report. A repeated one gets the same reply.
+func (c *Cluster) Heartbeat(h *Heartbeat) *HeartbeatReply {
+	n := c.nodes[h.Node]
+	switch {
+	case n != nil && n.state == NodeDecommissioned:
+		return &HeartbeatReply{Action: ShutDown, Message: fmt.Sprintf("%s has been decommissioned", h.Node)}
+	case n == nil || !n.state.Active():
+		return &HeartbeatReply{Action: Resync, Message: fmt.Sprintf("%s is not registered with this ResourceManager", h.Node)}
+	case n.lastReply != nil && nextResponseID(h.ResponseID) == n.responseID:
+		c.heard(n)
+		return n.lastReply
+	case h.ResponseID != n.responseID:
+		// Its containers stay: it lists them when it registers, and those it lacks end then.
+		return &HeartbeatReply{Action: Resync, Message: fmt.Sprintf("%s sent response id %d, where %d was due", h.Node, h.ResponseID, n.responseID)}
+	}
+	c.heard(n)
+	n.containerUse, n.nodeUse = h.ContainerUse, h.NodeUse
+	n.beat, n.listed = n.beat+1, 0
+	for i := range h.Containers {
+		c.reported(n, &h.Containers[i])
+	}
+	c.endUnlisted(n)
+	c.setHealth(n, h.Health)
+	for _, report := range h.Logs {
+		c.logsReported(report)
+	}
+	return n.takeOrders()
+}
+
+func (c *Cluster) reported(n *node, s *ContainerStatus) {
+	a := c.apps[s.ID.Attempt.App]
+	switch k := a.findContainer(s.ID); {
+	case k == nil || k.node != n:
+		c.stray(n, a, s)
+	case s.Ended:
+		c.exited(k, s.Exit, s.Diagnostics, n)
+	case k.beat != n.beat:
+		k.beat = n.beat
+		n.listed++
+		c.started(k)
+	}
+}
+
+// stray deals with a container that the ResourceManager does not count: released, expired, or of an ended attempt.
+func (c *Cluster) stray(n *node, a *app, s *ContainerStatus) {
+	if s.Ended {
+		n.acknowledge(s.ID)
+	} else {
+		n.orderStop(s.ID)
+	}
+	c.appReported(n, a, s.ID.Attempt.App)
+}
+
+func (c *Cluster) appReported(n *node, a *app, id ids.App) {
+	if a != nil && (a.sched != nil || !a.state.Final()) {
+		c.appRan(n, a)
+	} else {
+		n.orders.EndedApps = append(n.orders.EndedApps, id)
+	}
+}
+
+func (c *Cluster) endUnlisted(n *node) {
+	if n.listed == n.running {
+		return
+	}
+	for _, k := range n.containers() {
+		if k.phase == running && k.beat != n.beat {
+			c.stop(k, ExitAborted, fmt.Sprintf("Container was running, but %s no longer reports it", n.info.ID))
+		}
+	}
+}
+
+// reconcile applies what a registering node lists. Only at its first word since a restart can it bring containers
+// that are not counted yet: later, the AMs of such containers have been told that they ended.
+func (c *Cluster) reconcile(n *node, r *Registration, first bool) {
+	n.beat, n.listed = n.beat+1, 0
+	var released []*container
+	if first {
+		released = c.adopt(n, r.Containers)
+	}
+	for i := range r.Containers {
+		c.reported(n, &r.Containers[i].ContainerStatus)
+	}
+	for _, k := range released {
+		c.stop(k, ExitAborted, releasedByMaster)
+	}
+	c.endUnlisted(n)
+	c.endMissingMasters(n.info.ID, "its node no longer has it")
+	for _, id := range r.Apps {
+		c.appReported(n, c.apps[id], id)
+	}
+}
+
+func (n *node) orderStop(id ids.Container) { n.orders.Stop = append(n.orders.Stop, id) }
+
+// acknowledge accepts nil, for a completion that no node reported.
+func (n *node) acknowledge(id ids.Container) {
+	if n != nil && n.state.Active() {
+		n.orders.Acknowledged = append(n.orders.Acknowledged, id)
+	}
+}
+
+func (n *node) takeOrders() *HeartbeatReply {
+	reply := new(n.orders)
+	n.responseID = nextResponseID(n.responseID)
+	n.orders, n.lastReply = HeartbeatReply{Acknowledged: make([]ids.Container, 0, len(reply.Acknowledged))}, reply
+	reply.ResponseID = n.responseID
+	slices.SortFunc(reply.Stop, ids.Container.Compare)
+	slices.SortFunc(reply.EndedApps, ids.App.Compare)
+	reply.Stop, reply.EndedApps = slices.Compact(reply.Stop), slices.Compact(reply.EndedApps)
+	return reply
+}
+
+// LogReport is a node's word on the upload of an application's logs. With neither flag set, it is under way.
+type LogReport struct {
+	App               ids.App
+	Succeeded, Failed bool
+}
+
+// LogCounts sums the log reports for an application, and counts the nodes that owe one.
+type LogCounts struct {
+	Nodes, Succeeded, Failed int
+	Started                  bool
+}
+
+func (c *Cluster) logsReported(report LogReport) {
+	a := c.apps[report.App]
+	if a == nil {
+		return
+	}
+	a.logs.Started = true
+	if report.Succeeded {
+		a.logs.Succeeded++
+	} else if report.Failed {
+		a.logs.Failed++
+	}
+	a.changed()
+}

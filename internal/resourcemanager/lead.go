@@ -1,0 +1,31 @@
+package resourcemanager
+
+import (
+	"path/filepath"
+
+	"github.com/clew-project/clew/internal/queueconf"
+	"github.com/clew-project/clew/internal/store"
+)
+
+// StateFile returns the path of the recovery state under a data directory.
+func StateFile(dataDir string) string { return filepath.Join(dataDir, "state.db") }
+
+// lead starts the one term of a ResourceManager that has no standby, and returns once it is active.
+func (rm *ResourceManager) lead(queues *queueconf.Result) error {
+	var backend store.Backend
+	if rm.options.DataDir != "" && rm.settings.recover {
+		file, err := store.OpenFile(StateFile(rm.options.DataDir))
+		if err != nil {
+			return err
+		}
+		backend, rm.closers = file, append(rm.closers, file.Close)
+	}
+	ready := make(chan struct{})
+	rm.leading.Go(func() { rm.stop(rm.serve(rm.ctx, backend, queues, func() { close(ready) })) })
+	select {
+	case <-ready:
+		return nil
+	case <-rm.ctx.Done():
+		return rm.Err()
+	}
+}
