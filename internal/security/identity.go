@@ -14,6 +14,7 @@ import (
 
 	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/hadoop/ipc"
+	"github.com/clew-project/clew/internal/kerberos"
 	"github.com/clew-project/clew/internal/users"
 )
 
@@ -24,23 +25,33 @@ type Identity struct {
 	user, realUser string
 	scheme         string
 	web            *http.Client
+	protection     []ipc.Protection
+	kerberos       ipc.KerberosClient // for the ResourceManager; nil under simple authentication
 }
 
 // NewIdentity returns the identity of a client. As in Hadoop, an empty user means HADOOP_USER_NAME or else the
-// process's own, and HADOOP_PROXY_USER names someone to act for.
+// process's own, and HADOOP_PROXY_USER names someone to act for. Under Kerberos the user is whoever ran kinit.
 func NewIdentity(r *conf.Reader, user string) *Identity {
-	id := &Identity{user: cmp.Or(user, os.Getenv("HADOOP_USER_NAME"), users.Self()), scheme: WebScheme(r)}
+	id := &Identity{user: cmp.Or(user, os.Getenv("HADOOP_USER_NAME"), users.Self()), scheme: WebScheme(r), protection: protections(r)}
 	if proxied := os.Getenv("HADOOP_PROXY_USER"); proxied != "" {
 		id.user, id.realUser = proxied, id.user
 	}
 	// The daemons are inside the site, so no proxy from the environment applies.
-	id.web = &http.Client{Transport: &http.Transport{
+	transport := &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
 		TLSClientConfig:     &tls.Config{RootCAs: authorities(r), MinVersion: tls.VersionTLS12},
 		TLSHandshakeTimeout: 10 * time.Second,
 		IdleConnTimeout:     10 * time.Second,
 		MaxIdleConns:        64,
-	}}
+	}
+	id.web = &http.Client{Transport: transport}
+	login := kerberos.UserLogin()
+	if UsesKerberos(r) {
+		id.kerberos = kerberosClient(r.Config, login, principalKey(ResourceManager))
+	}
+	if webUsesKerberos(r) {
+		id.web.Transport = negotiator{transport, login}
+	}
 	return id
 }
 
@@ -59,12 +70,12 @@ func authorities(r *conf.Reader) *x509.CertPool {
 	return pool
 }
 
-// User returns the name that the identity claims.
-func (id *Identity) User() string { return id.user }
-
 // RPCClient returns a client that calls as this identity, or with the token in config.
 func (id *Identity) RPCClient(config ipc.ClientConfig) *ipc.Client {
-	config.User, config.RealUser = id.user, id.realUser
+	config.User, config.RealUser, config.Protection = id.user, id.realUser, id.protection
+	if config.Token == nil {
+		config.Kerberos = id.kerberos
+	}
 	return ipc.NewClient(config)
 }
 

@@ -6,11 +6,15 @@ import (
 	"cmp"
 	"crypto/tls"
 	"log/slog"
+	"math"
 	"os"
 	"strings"
 	"sync/atomic"
 
 	"github.com/clew-project/clew/internal/hadoop/conf"
+	"github.com/clew-project/clew/internal/hadoop/ipc"
+	"github.com/clew-project/clew/internal/kerberos"
+	"github.com/clew-project/clew/internal/users"
 )
 
 // clew's own keys.
@@ -40,6 +44,16 @@ type Policy struct {
 	anonymous bool        // whether HTTP callers may stay nameless
 	tls       *tls.Config // nil for plain HTTP
 	rules     atomic.Pointer[rules]
+
+	conf          *conf.Config
+	user          string // the daemon's
+	names         *kerberos.Rules
+	protection    []ipc.Protection
+	keys          *daemonKeys // nil under simple authentication
+	login         *kerberos.Login
+	negotiates    bool             // whether the web port believes Kerberos alone
+	webKeytab     *kerberos.Keytab // nil if it has no HTTP principal
+	maxFrameBytes int
 }
 
 // New reads the settings, and records in r each that is wrong or that clew cannot honour.
@@ -51,8 +65,18 @@ func New(r *conf.Reader, role Role, log *slog.Logger) *Policy {
 		ownerOnly: r.Bool(OwnerOnlyKey, false),
 		uid:       os.Getuid(),
 		webHosts:  webHosts(r, role),
-		anonymous: r.Bool("hadoop.http.authentication.simple.anonymous.allowed", true),
+		anonymous: r.Bool("hadoop.http.authentication.simple.anonymous.allowed", !isKerberos(r, webAuthenticationKey)),
 		tls:       serverTLS(r),
+
+		conf: r.Config, user: users.Self(), names: nameRules(r), protection: protections(r), negotiates: webUsesKerberos(r),
+		maxFrameBytes: r.IntIn("ipc.maximum.data.length", 16<<20, 1<<20, math.MaxInt32),
+	}
+	if UsesKerberos(r) {
+		p.keys = p.readKeys(r, role)
+		p.login = p.keys.keytab.Login(p.keys.principal)
+	}
+	if p.negotiates {
+		p.webKeytab = webKeytab(r, role)
 	}
 	if p.ownerOnly && !canFindSocketOwner {
 		p.log.Warn("this system cannot tell which user is behind a connection: every user of this machine can run commands as you")
@@ -62,6 +86,12 @@ func New(r *conf.Reader, role Role, log *slog.Logger) *Policy {
 	p.rules.Store(readRules(r))
 	return p
 }
+
+// User returns the daemon's own user name: that of its principal under Kerberos, and otherwise its process's.
+func (p *Policy) User() string { return p.user }
+
+// Kerberos reports whether users are authenticated.
+func (p *Policy) Kerberos() bool { return p.keys != nil }
 
 // Refresh replaces the proxy-user rules, the service ACLs and their cache of groups, for new connections.
 // If the new ones have an error, the old ones stay.
@@ -82,14 +112,11 @@ var supported = []struct {
 	values  []string
 	instead string
 }{
-	{"hadoop.security.authentication", []string{"simple"}, "use simple"},
-	{"hadoop.rpc.protection", []string{"authentication"}, "use authentication"},
 	{"hadoop.security.saslproperties.resolver.class", []string{".SaslPropertiesResolver"}, "hadoop.rpc.protection applies to every peer"},
 	{"hadoop.security.impersonation.provider.class", []string{".DefaultImpersonationProvider"}, "use the hadoop.proxyuser keys"},
 	{"hadoop.security.secret-manager.key-generator.algorithm", []string{"HmacSHA1"}, "tokens are signed with HmacSHA1"},
 	{"yarn.authorization-provider", []string{".ConfiguredYarnAuthorizer"}, "use the queues' own ACLs"},
 	{"yarn.resourcemanager.application-https.policy", []string{"NONE"}, "the proxy does not issue certificates to applications"},
-	{"hadoop.http.authentication.type", []string{"simple"}, "use simple"},
 	{"hadoop.http.filter.initializers", []string{
 		".StaticUserWebFilter", ".AuthenticationFilterInitializer", ".RMAuthenticationFilterInitializer",
 		".HttpCrossOriginFilterInitializer", ".AmFilterInitializer", ".AuthFilterInitializer",

@@ -1,13 +1,23 @@
 package security
 
 import (
+	"net/netip"
+
 	"github.com/clew-project/clew/internal/hadoop/ipc"
-	"github.com/clew-project/clew/internal/users"
+	"github.com/clew-project/clew/internal/hadoop/yarnpb"
 )
 
 // RPCServer returns a server that authenticates, authorises and audits by this policy.
-// In config, Simple says that the port admits users and daemons by name, and not only the holders of tokens.
+// In config, Simple says that the port admits users and daemons by name, and not only the holders of tokens:
+// under Kerberos they must then prove that name.
 func (p *Policy) RPCServer(config ipc.ServerConfig) *ipc.Server {
+	config.Protection, config.ShortName, config.MaxFrameBytes = p.protection, p.names.ShortName, p.maxFrameBytes
+	if config.Simple && p.Kerberos() {
+		config.Simple, config.Kerberos = false, p.keys.server()
+	}
+	config.Refused = func(peer netip.AddrPort, err error) {
+		p.Audit(Event{Peer: peer.Addr(), Action: "authenticate", Err: err})
+	}
 	config.Authorize = func(caller *ipc.Caller, protocol string) error {
 		err := p.authorize(caller, protocol)
 		if err != nil {
@@ -25,9 +35,17 @@ func (p *Policy) RPCServer(config ipc.ServerConfig) *ipc.Server {
 	return ipc.NewServer(config)
 }
 
-// RPCClient returns a client with which the daemon calls another, by its own name or with the token in config.
+// RPCClient returns a client that calls with the token in config, or else calls the ResourceManager as this daemon.
 func (p *Policy) RPCClient(config ipc.ClientConfig) *ipc.Client {
-	config.User = users.Self()
+	return p.RPCClientFor(principalKey(ResourceManager), config)
+}
+
+// RPCClientFor is RPCClient for a server whose Kerberos principal is in another key of the configuration.
+func (p *Policy) RPCClientFor(principalKey string, config ipc.ClientConfig) *ipc.Client {
+	config.User, config.Protection = p.user, p.protection
+	if p.Kerberos() && config.Token == nil {
+		config.Kerberos = kerberosClient(p.conf, p.login, principalKey)
+	}
 	return ipc.NewClient(config)
 }
 
@@ -42,6 +60,11 @@ func (p *Policy) authorize(caller *ipc.Caller, protocol string) error {
 			if err := rules.checkProxy(caller.User, caller.RealUser, caller.Peer.Addr()); err != nil {
 				return err
 			}
+		}
+	}
+	if p.Kerberos() && protocol == yarnpb.ResourceTracker {
+		if err := p.keys.checkNode(caller); err != nil {
+			return err
 		}
 	}
 	return rules.checkService(caller, protocol)

@@ -15,7 +15,6 @@ import (
 
 	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/hadoop/ipc"
-	"github.com/clew-project/clew/internal/users"
 )
 
 const (
@@ -93,6 +92,9 @@ func (v Visitor) RequireUser(w http.ResponseWriter) error {
 		return nil
 	case v.whyAnonymous != nil:
 		return v.whyAnonymous
+	case v.policy != nil && v.policy.negotiates:
+		w.Header().Set("WWW-Authenticate", "Negotiate")
+		return errors.New("this needs a Kerberos ticket (curl --negotiate)")
 	}
 	w.Header().Set("WWW-Authenticate", "PseudoAuth")
 	return errors.New("this needs a user: add user.name=NAME to the query")
@@ -129,11 +131,17 @@ func (p *Policy) identify(w http.ResponseWriter, r *http.Request) (v Visitor, st
 		return v, http.StatusForbidden, v.whyAnonymous
 	}
 	query := r.URL.Query()
-	if v.whyAnonymous == nil {
-		v.User = query.Get("user.name")
+	switch {
+	case v.whyAnonymous != nil:
+	case p.negotiates:
+		v.User, err = p.negotiate(w, r, v.peer)
+	case p.ownerOnly && query.Get("user.name") == "":
+		v.User = p.user
+	default:
+		v.User, err = p.names.ShortName(query.Get("user.name"))
 	}
-	if v.User == "" && p.ownerOnly {
-		v.User = users.Self()
+	if err != nil {
+		return v, http.StatusForbidden, err
 	}
 	if doAs := query.Get("doAs"); doAs != "" && v.User != "" && doAs != v.User {
 		v.User, v.RealUser = doAs, v.User

@@ -21,7 +21,7 @@ import (
 	"github.com/clew-project/clew/test/rig"
 )
 
-func TestMain(m *testing.M) { rig.Main(m, rig.HadoopDist, rig.ClewBinary) }
+func TestMain(m *testing.M) { rig.Main(m, rig.HadoopDist, rig.KerberosDist, rig.ClewBinary) }
 
 var descriptorClasses = strings.Fields(`
 	ha.proto.HAServiceProtocolProtos security.proto.SecurityProtos ipc.protobuf.RpcHeaderProtos

@@ -11,7 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/hadoop/ipc"
+	"github.com/clew-project/clew/internal/security"
 )
 
 // A Cluster is a set of running daemons and the configuration that they and their clients share.
@@ -46,7 +48,8 @@ func New(config Config) *Cluster {
 	}
 	c := &Cluster{config: config, Dir: TempDir(string(config.RM)), FS: "file:///"}
 	c.Addr = Addresses{FreeAddress(), FreeAddress(), FreeAddress(), FreeAddress(), FreeAddress()}
-	c.Client = ipc.NewClient(ipc.ClientConfig{Addresses: []string{c.Addr.Client}, User: User()})
+	identity := security.NewIdentity(conf.Of(config.Core.With(config.Yarn)).Reader(), User())
+	c.Client = identity.RPCClient(ipc.ClientConfig{Addresses: []string{c.Addr.Client}})
 	c.ConfDir = filepath.Join(c.Dir, "conf")
 	if config.HDFS {
 		c.FS = "hdfs://localhost:" + FreePort()

@@ -21,6 +21,11 @@ type ClientConfig struct {
 	// User is the name claimed where no token is used, and RealUser whoever acts on that user's behalf.
 	User, RealUser string
 	Token          *yarnpb.Token
+	// Kerberos, if set, authenticates where the token does not. The client then never falls back to a claimed name,
+	// and sends User only if it has a RealUser.
+	Kerberos KerberosClient
+	// Protection lists the acceptable levels, the preferred one first: Authentication by default.
+	Protection []Protection
 	// RetryFor is how long a call keeps trying while servers are unreachable, standby or busy.
 	// With zero, each address is tried once.
 	RetryFor time.Duration
@@ -55,6 +60,7 @@ type Client struct {
 // NewClient returns a client that has not yet connected.
 func NewClient(config ClientConfig) *Client {
 	config.Timeout = cmp.Or(config.Timeout, 2*time.Minute)
+	config.Protection = orAuthentication(config.Protection)
 	config.Dialer = cmp.Or(config.Dialer, &net.Dialer{})
 	c := &Client{config: config, id: rand.Text()[:16], dialing: make(chan struct{}, 1)}
 	c.ctx, c.cancel = context.WithCancel(context.Background())

@@ -20,11 +20,12 @@ const maxReplyBytes = 128 << 20
 
 // clientConn is the client's end of a connection. Callers write; one goroutine reads and decodes the replies.
 type clientConn struct {
-	client  *Client
-	address string
-	conn    *net.TCPConn
-	frames  framer
-	failure atomic.Pointer[error]
+	client    *Client
+	address   string
+	conn      *net.TCPConn
+	frames    framer
+	protected *unwrapper // nil unless SASL protects the connection
+	failure   atomic.Pointer[error]
 
 	writeMu sync.Mutex
 	writeBy deadline
@@ -137,7 +138,18 @@ func (c *clientConn) send(frame []byte) error {
 	if c.writeBy.move(c.client.config.Timeout) {
 		_ = c.conn.SetWriteDeadline(c.writeBy.at)
 	}
-	_, err := c.conn.Write(frame)
+	return c.write(frame)
+}
+
+func (c *clientConn) write(data []byte) error {
+	if c.protected != nil {
+		wrapped, err := wrapMessage(c.protected.layer, data)
+		if err != nil {
+			return err
+		}
+		data = requestFrame(saslCallID, c.client.id, wrapped)
+	}
+	_, err := c.conn.Write(data)
 	return err
 }
 
@@ -160,6 +172,17 @@ func (c *clientConn) admitFrame(length int) error {
 }
 
 func (c *clientConn) handleFrame(frame []byte) error {
+	if c.protected == nil {
+		return c.handlePlain(frame)
+	}
+	id, _, body, err := scanReply(frame)
+	if err != nil {
+		return err
+	}
+	return c.protected.feed(id, body, plainSink{c, c.handlePlain})
+}
+
+func (c *clientConn) handlePlain(frame []byte) error {
 	id, status, body, err := scanReply(frame)
 	if err != nil {
 		return err

@@ -14,8 +14,6 @@ import (
 	"syscall"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"github.com/clew-project/clew/internal/hadoop/yarnpb"
 )
 
@@ -40,9 +38,10 @@ type serverConn struct {
 	// These belong to the reader.
 	handshake  *handshake // nil once the connection context is accepted
 	frames     framer
-	authorized string // the protocol that Authorize last allowed
-	largeBytes int64  // what the present frame holds of the server's memory for requests
-	answered   bool   // whether the last frame will get a reply
+	protected  *unwrapper // nil unless SASL protects the connection; set before any call, so writers may read it
+	authorized string     // the protocol that Authorize last allowed
+	largeBytes int64      // what the present frame holds of the server's memory for requests
+	answered   bool       // whether the last frame will get a reply
 	readBy     deadline
 
 	calls    atomic.Int32
@@ -106,7 +105,7 @@ func (s *Server) serveConn(conn *net.TCPConn) {
 
 // explain returns what the client should be told of the error that ended reading, or nil if it ended in the ordinary way.
 func (c *serverConn) explain(err error) error {
-	midFrame := len(c.frames.partial) > 0 || c.handshake.midPreamble()
+	midFrame := c.held() > 0 || c.handshake.midPreamble()
 	_, isNetwork := errors.AsType[syscall.Errno](err)
 	switch timedOut := errors.Is(err, os.ErrDeadlineExceeded); {
 	case c.ctx.Err() != nil || isNetwork:
@@ -126,7 +125,11 @@ var errHTTP = errors.New("this is a Hadoop RPC port, not a web port")
 // refuse sends a last error. It then reads on for a moment, since closing with unread data would reset the
 // connection and could take the error with it.
 func (c *serverConn) refuse(conn *net.TCPConn, err error) {
-	c.server.config.Log.Warn("closing an RPC connection", "peer", c.caller.Peer, "port", c.caller.Local.Port(), "error", err)
+	if config := &c.server.config; config.Refused != nil && (errors.Is(err, AccessControl) || errors.Is(err, InvalidToken)) {
+		config.Refused(c.caller.Peer, err)
+	} else {
+		config.Log.Warn("closing an RPC connection", "peer", c.caller.Peer, "port", c.caller.Local.Port(), "error", err)
+	}
 	if errors.Is(err, errHTTP) {
 		c.send([]byte("HTTP/1.1 404 Not Found\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n" + err.Error() + "\n"))
 	} else {
@@ -150,12 +153,12 @@ func (c *serverConn) consume(data []byte) (settled bool, err error) {
 			return false, err
 		}
 	}
-	held := len(c.frames.partial)
+	held := c.held()
 	if err := c.frames.feed(data, c); err != nil {
 		return false, err
 	}
 	// The handshake and each frame have one deadline, so that a trickle of bytes cannot extend it.
-	switch left := len(c.frames.partial); {
+	switch left := c.held(); {
 	case c.handshake != nil:
 	case left == 0:
 		c.expectWithin(idleTimeout)
@@ -167,6 +170,8 @@ func (c *serverConn) consume(data []byte) (settled bool, err error) {
 	return settled, c.ctx.Err()
 }
 
+func (c *serverConn) held() int { return len(c.frames.partial) + c.protected.held() }
+
 func (c *serverConn) admitFrame(length int) error {
 	limit := c.server.config.MaxFrameBytes
 	if c.handshake != nil {
@@ -176,8 +181,8 @@ func (c *serverConn) admitFrame(length int) error {
 		return fmt.Errorf("a request of %d bytes is over the limit of %d", length, limit)
 	}
 	if length > largeFrameBytes {
-		c.largeBytes = int64(length)
-		if c.server.largeBytes.Add(c.largeBytes) > largeFrames*int64(limit) {
+		c.largeBytes += int64(length)
+		if c.server.largeBytes.Add(int64(length)) > largeFrames*int64(limit) {
 			return Retriable.Errorf("the server is busy with other large requests")
 		}
 	}
@@ -189,32 +194,41 @@ func (c *serverConn) releaseLarge() {
 	c.largeBytes = 0
 }
 
-func (c *serverConn) handleFrame(frame []byte) error {
-	header, rest, err := scanHeader(frame)
-	if err != nil {
-		return fmt.Errorf("malformed RPC header: %w", err)
+func (c *serverConn) handleFrame(frame []byte) (err error) {
+	if c.protected == nil {
+		err = c.handlePlain(frame)
+	} else {
+		err = c.handleWrapped(frame)
 	}
-	if header[3] < 0 {
-		return errors.New("malformed RPC header: it has no call id")
-	}
-	id := int32(protowire.DecodeZigZag(uint64(header[3])))
-	c.answered = id >= 0
-	switch {
-	case id == pingCallID:
-	case c.handshake != nil:
-		err = c.continueHandshake(id, rest)
-	case id < 0:
-		err = fmt.Errorf("unexpected call id %d after the handshake", id)
-	case header[1] != int64(yarnpb.RpcKind_RPC_PROTOCOL_BUFFER):
-		err = errors.New("only protobuf calls are supported")
-	default:
-		err = c.startCall(id, rest)
-	}
-	if c.largeBytes > 0 {
+	if c.largeBytes > 0 && c.protected.held() == 0 {
 		c.waitForCalls(0)
 		c.releaseLarge()
 	}
 	return err
+}
+
+func (c *serverConn) handleWrapped(frame []byte) error {
+	id, _, body, err := scanRequest(frame)
+	if err != nil {
+		return err
+	}
+	return c.protected.feed(id, body, plainSink{c, c.handlePlain})
+}
+
+func (c *serverConn) handlePlain(frame []byte) error {
+	id, kind, body, err := scanRequest(frame)
+	c.answered = id >= 0
+	switch {
+	case err != nil || id == pingCallID:
+		return err
+	case c.handshake != nil:
+		return c.continueHandshake(id, body)
+	case id < 0:
+		return fmt.Errorf("unexpected call id %d after the handshake", id)
+	case kind != yarnpb.RpcKind_RPC_PROTOCOL_BUFFER:
+		return errors.New("only protobuf calls are supported")
+	}
+	return c.startCall(id, body)
 }
 
 // startCall hands a request to a worker. An error that concerns this call alone is its reply, and is not returned.
@@ -305,10 +319,22 @@ func (c *serverConn) send(frame []byte) {
 	if c.writeBy.move(timeout) {
 		_ = c.conn.SetWriteDeadline(c.writeBy.at)
 	}
-	if _, err := c.conn.Write(frame); err != nil {
+	if err := c.write(frame); err != nil {
 		c.cancel()
 		c.writeFailed = true
 	}
+}
+
+func (c *serverConn) write(frame []byte) error {
+	if c.protected != nil {
+		wrapped, err := wrapMessage(c.protected.layer, frame)
+		if err != nil {
+			return err
+		}
+		frame = saslReply(wrapped)
+	}
+	_, err := c.conn.Write(frame)
+	return err
 }
 
 // call is a decoded request on its way to its handler.

@@ -43,14 +43,17 @@ type greeting struct {
 func (c *clientConn) greet(protocol string) (err error) {
 	g := greeting{c, append([]byte(magic), version, 0, authNone)}
 	auth, config := AuthSimple, &c.client.config
-	if token := c.client.token.Load(); token != nil {
+	if token := c.client.token.Load(); token != nil || config.Kerberos != nil {
 		g.unsent[preambleLen-1] = authSASL
 		if auth, err = g.authenticate(token); err != nil {
 			return err
 		}
 	}
+	if auth == AuthSimple && config.Kerberos != nil {
+		return AccessControl.Errorf("%s uses simple authentication, but hadoop.security.authentication is kerberos here", c.address)
+	}
 	claim := &yarnpb.UserInformation{}
-	if auth != AuthToken {
+	if auth == AuthSimple || auth == AuthKerberos && config.RealUser != "" {
 		claim.EffectiveUser = &config.User
 	}
 	if auth == AuthSimple && config.RealUser != "" {
@@ -61,14 +64,19 @@ func (c *clientConn) greet(protocol string) (err error) {
 }
 
 func (g *greeting) say(id int32, m Encoder) {
-	frame, _ := appendDelimited(startRequest(nil, id, g.client.id), m) // the handshake's messages have their required fields
-	g.unsent = append(g.unsent, setLength(frame)...)
+	g.unsent = append(g.unsent, requestFrame(id, g.client.id, m)...)
 }
 
 func (g *greeting) flush() error {
-	_, err := g.conn.Write(g.unsent)
+	err := g.write(g.unsent)
 	g.unsent = nil
 	return err
+}
+
+func (g *greeting) protect(l layer) {
+	if l != nil {
+		g.protected = &unwrapper{layer: l}
+	}
 }
 
 // ask sends a SASL message and returns the server's.
@@ -113,10 +121,12 @@ func (g *greeting) authenticate(token *yarnpb.Token) (Auth, error) {
 	}
 	var offered []string
 	for _, offer := range reply.Auths {
-		switch auth := Auth(offer.GetMethod()); auth {
-		case AuthToken:
+		switch auth := Auth(offer.GetMethod()); {
+		case auth == AuthToken && token != nil:
 			return auth, g.proveToken(offer, token)
-		case AuthSimple:
+		case auth == AuthKerberos && g.client.config.Kerberos != nil:
+			return auth, g.proveTicket(offer)
+		case auth == AuthSimple:
 			g.say(saslCallID, initiate(offer, nil))
 			return auth, nil
 		}
@@ -131,7 +141,7 @@ func initiate(offer *yarnpb.RpcSasl_SaslAuth, token []byte) *yarnpb.RpcSasl {
 }
 
 func (g *greeting) proveToken(offer *yarnpb.RpcSasl_SaslAuth, token *yarnpb.Token) error {
-	digest, response, err := answerDigest(offer, token)
+	digest, response, err := answerDigest(offer, token, g.client.config.Protection)
 	if err != nil {
 		return err
 	}
@@ -139,5 +149,6 @@ func (g *greeting) proveToken(offer *yarnpb.RpcSasl_SaslAuth, token *yarnpb.Toke
 	if err != nil {
 		return err
 	}
+	g.protect(digest.layer(false))
 	return digest.finish(reply.Token)
 }

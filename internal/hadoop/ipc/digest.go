@@ -1,12 +1,14 @@
 package ipc
 
 import (
+	"cmp"
 	"crypto/md5"
 	"crypto/rand"
 	"crypto/subtle"
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/clew-project/clew/internal/hadoop/yarnpb"
@@ -19,7 +21,8 @@ const digestRealm = "default"
 
 // digest holds the values that both ends hash.
 type digest struct {
-	username, realm, password, nonce, cnonce, uri, qop string
+	username, realm, password, nonce, cnonce, uri string
+	qop                                           Protection
 }
 
 // sessionKey is the RFC's H(A1).
@@ -31,6 +34,9 @@ func (d *digest) sessionKey() [md5.Size]byte {
 // proof returns the client's response for the method "AUTHENTICATE", and the server's for "".
 func (d *digest) proof(method string) string {
 	a2 := method + ":" + d.uri
+	if d.qop != Authentication {
+		a2 += ":" + strings.Repeat("0", 32)
+	}
 	return fmt.Sprintf("%x", md5.Sum(fmt.Appendf(nil, "%x:%s:00000001:%s:%s:%x", d.sessionKey(), d.nonce, d.cnonce, d.qop, md5.Sum([]byte(a2)))))
 }
 
@@ -77,21 +83,46 @@ func cutValue(text string) (value, rest string, ok bool) {
 
 var quoteEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
+// chooseQOP takes the first of this end's levels that is in the peer's directives. Privacy needs the cipher too.
+func chooseQOP(own []Protection, directives map[string]string) (Protection, error) {
+	lists := func(list, item string) bool {
+		return slices.Contains(strings.Split(strings.ReplaceAll(list, " ", ""), ","), item)
+	}
+	return choose(own, func(level Protection) bool {
+		return lists(cmp.Or(directives["qop"], string(Authentication)), string(level)) && (level != Privacy || lists(directives["cipher"], digestCipher))
+	})
+}
+
+// cipherDirective is the end of a challenge or response that has these levels.
+func cipherDirective(levels ...Protection) string {
+	if slices.Contains(levels, Privacy) {
+		return `,cipher="` + digestCipher + `"`
+	}
+	return ""
+}
+
 type digestServer struct {
-	tokens func(identifier []byte) (Caller, []byte, error)
+	config *ServerConfig
 	nonce  string
 }
 
-func newDigestServer(tokens func([]byte) (Caller, []byte, error)) *digestServer {
-	return &digestServer{tokens: tokens, nonce: rand.Text()}
-}
+func newDigestServer(config *ServerConfig) *digestServer { return &digestServer{config, rand.Text()} }
 
 func (s *digestServer) challenge() []byte {
-	return fmt.Appendf(nil, `realm="%s",nonce="%s",qop="auth",charset=utf-8,algorithm=md5-sess`, digestRealm, s.nonce)
+	var levels []string
+	for _, level := range s.config.Protection {
+		levels = append(levels, string(level))
+	}
+	return fmt.Appendf(nil, `realm="%s",nonce="%s",qop="%s",charset=utf-8,algorithm=md5-sess%s`,
+		digestRealm, s.nonce, strings.Join(levels, ","), cipherDirective(s.config.Protection...))
 }
 
-func (s *digestServer) step(response []byte) ([]byte, *Caller, error) {
+func (s *digestServer) step(response []byte) ([]byte, *authenticated, error) {
 	got, err := parseDirectives(string(response))
+	if err != nil {
+		return nil, nil, err
+	}
+	qop, err := chooseQOP(s.config.Protection, got)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -99,7 +130,7 @@ func (s *digestServer) step(response []byte) ([]byte, *Caller, error) {
 	if err != nil {
 		return nil, nil, InvalidToken.Errorf("the token's identifier is not base64")
 	}
-	caller, password, err := s.tokens(identifier)
+	caller, password, err := s.config.Tokens(identifier)
 	if err != nil {
 		if classOf(err) == Yarn {
 			err = InvalidToken.Errorf("%v", err)
@@ -107,29 +138,33 @@ func (s *digestServer) step(response []byte) ([]byte, *Caller, error) {
 		return nil, nil, err
 	}
 	// The hash takes this connection's nonce, not the one the client repeats, so a replayed response fails.
-	d := digest{got["username"], digestRealm, base64.StdEncoding.EncodeToString(password), s.nonce, got["cnonce"], got["digest-uri"], "auth"}
+	d := digest{got["username"], digestRealm, base64.StdEncoding.EncodeToString(password), s.nonce, got["cnonce"], got["digest-uri"], qop}
 	if len(password) == 0 || !d.proves("AUTHENTICATE", got["response"]) {
 		return nil, nil, InvalidToken.Errorf("the token's password does not match its identifier")
 	}
 	caller.Auth = AuthToken
-	return []byte("rspauth=" + d.proof("")), &caller, nil
+	return []byte("rspauth=" + d.proof("")), &authenticated{caller, d.layer(true)}, nil
 }
 
 // digestClient is the client's side, from the challenge on.
 type digestClient struct{ digest }
 
 // answerDigest returns the response to the challenge in a server's offer.
-func answerDigest(offer *yarnpb.RpcSasl_SaslAuth, token *yarnpb.Token) (*digestClient, []byte, error) {
+func answerDigest(offer *yarnpb.RpcSasl_SaslAuth, token *yarnpb.Token, levels []Protection) (*digestClient, []byte, error) {
 	got, err := parseDirectives(string(offer.Challenge))
 	if err != nil {
 		return nil, nil, notHadoop(err)
 	}
+	qop, err := chooseQOP(levels, got)
+	if err != nil {
+		return nil, nil, err
+	}
 	c := &digestClient{digest{
 		base64.StdEncoding.EncodeToString(token.Identifier), got["realm"], base64.StdEncoding.EncodeToString(token.Password),
-		got["nonce"], rand.Text(), offer.GetProtocol() + "/" + offer.GetServerId(), "auth",
+		got["nonce"], rand.Text(), offer.GetProtocol() + "/" + offer.GetServerId(), qop,
 	}}
-	return c, fmt.Appendf(nil, `charset=utf-8,username="%s",realm="%s",nonce="%s",nc=00000001,cnonce="%s",digest-uri="%s",maxbuf=65536,response=%s,qop=%s`,
-		c.username, quoteEscaper.Replace(c.realm), quoteEscaper.Replace(c.nonce), c.cnonce, quoteEscaper.Replace(c.uri), c.proof("AUTHENTICATE"), c.qop), nil
+	return c, fmt.Appendf(nil, `charset=utf-8,username="%s",realm="%s",nonce="%s",nc=00000001,cnonce="%s",digest-uri="%s",maxbuf=65536,response=%s,qop=%s%s`,
+		c.username, quoteEscaper.Replace(c.realm), quoteEscaper.Replace(c.nonce), c.cnonce, quoteEscaper.Replace(c.uri), c.proof("AUTHENTICATE"), c.qop, cipherDirective(qop)), nil
 }
 
 // finish checks that the server knows the password too.

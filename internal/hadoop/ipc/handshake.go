@@ -19,7 +19,12 @@ type handshake struct {
 // exchange is the server's side of one SASL mechanism.
 type exchange interface {
 	// step answers a token from the client. The last step also says who the client is.
-	step(token []byte) (reply []byte, caller *Caller, err error)
+	step(token []byte) (reply []byte, done *authenticated, err error)
+}
+
+type authenticated struct {
+	caller Caller
+	layer  layer // nil for no protection
 }
 
 func (h *handshake) midPreamble() bool {
@@ -72,6 +77,9 @@ func (s *Server) offers() []*yarnpb.RpcSasl_SaslAuth {
 			Method: new(string(AuthToken)), Mechanism: new("DIGEST-MD5"), Protocol: new(""), ServerId: new(digestRealm),
 		})
 	}
+	if k := s.config.Kerberos; k != nil {
+		offers = append(offers, &yarnpb.RpcSasl_SaslAuth{Method: new(string(AuthKerberos)), Mechanism: new("GSSAPI"), Protocol: &k.Service, ServerId: &k.Host})
+	}
 	if s.config.Simple {
 		offers = append(offers, &yarnpb.RpcSasl_SaslAuth{Method: new(string(AuthSimple)), Mechanism: new("")})
 	}
@@ -79,16 +87,16 @@ func (s *Server) offers() []*yarnpb.RpcSasl_SaslAuth {
 }
 
 func (c *serverConn) continueHandshake(id int32, body []byte) error {
-	switch authenticated := c.caller.Auth != ""; {
-	case id == saslCallID && !authenticated:
+	switch known := c.caller.Auth != ""; {
+	case id == saslCallID && !known:
 		var message yarnpb.RpcSasl
 		if _, err := decodeDelimited(body, &message); err != nil {
 			return fmt.Errorf("malformed SASL message: %w", err)
 		}
 		return c.continueSASL(&message)
-	case id == contextCallID && authenticated:
+	case id == contextCallID && known:
 		return c.acceptContext(body)
-	case authenticated:
+	case known:
 		return fmt.Errorf("call id %d came before the connection context", id)
 	default:
 		return AccessControl.Errorf("call id %d came before authentication was complete", id)
@@ -112,11 +120,11 @@ func (c *serverConn) continueSASL(message *yarnpb.RpcSasl) error {
 func (c *serverConn) offer() {
 	h, offers := c.handshake, c.server.offers()
 	h.offered = true
-	if tokens := c.server.config.Tokens; tokens != nil {
-		h.digest = newDigestServer(tokens)
+	if c.server.config.Tokens != nil {
+		h.digest = newDigestServer(&c.server.config)
 		offers[0].Challenge = h.digest.challenge()
 	}
-	c.sendSASL(&yarnpb.RpcSasl{State: yarnpb.RpcSasl_NEGOTIATE.Enum(), Auths: offers})
+	c.send(saslReply(&yarnpb.RpcSasl{State: yarnpb.RpcSasl_NEGOTIATE.Enum(), Auths: offers}))
 }
 
 func (c *serverConn) initiate(auth Auth, token []byte) error {
@@ -125,6 +133,8 @@ func (c *serverConn) initiate(auth Auth, token []byte) error {
 		return c.chooseSimple() // the client expects no reply
 	case auth == AuthToken && h.digest != nil:
 		h.exchange = h.digest
+	case auth == AuthKerberos && c.server.config.Kerberos != nil:
+		h.exchange = &gssServer{config: &c.server.config, peer: c.caller.Peer.Addr()}
 	case !h.offered:
 		c.offer()
 		return nil
@@ -135,22 +145,20 @@ func (c *serverConn) initiate(auth Auth, token []byte) error {
 }
 
 func (c *serverConn) step(token []byte) error {
-	reply, caller, err := c.handshake.exchange.step(token)
+	reply, done, err := c.handshake.exchange.step(token)
 	if err != nil {
 		return err
 	}
-	state := yarnpb.RpcSasl_CHALLENGE
-	if caller != nil {
-		caller.Peer, caller.Local = c.caller.Peer, c.caller.Local
-		c.caller, state = *caller, yarnpb.RpcSasl_SUCCESS
+	if done == nil {
+		c.send(saslReply(&yarnpb.RpcSasl{State: yarnpb.RpcSasl_CHALLENGE.Enum(), Token: reply}))
+		return nil
 	}
-	c.sendSASL(&yarnpb.RpcSasl{State: &state, Token: reply})
+	c.send(saslReply(&yarnpb.RpcSasl{State: yarnpb.RpcSasl_SUCCESS.Enum(), Token: reply}))
+	done.caller.Peer, done.caller.Local = c.caller.Peer, c.caller.Local
+	if c.caller = done.caller; done.layer != nil {
+		c.protected = &unwrapper{layer: done.layer}
+	}
 	return nil
-}
-
-func (c *serverConn) sendSASL(message *yarnpb.RpcSasl) {
-	id := int32(saslCallID)
-	c.send(newFrame(&yarnpb.RpcResponseHeader{CallId: new(uint32(id)), Status: yarnpb.RpcResponseHeader_SUCCESS.Enum()}, message))
 }
 
 // acceptContext ends the handshake with the names that the client claims.
@@ -164,9 +172,26 @@ func (c *serverConn) acceptContext(body []byte) error {
 		return errors.New("the connection context names no user")
 	case c.caller.Auth == AuthSimple:
 		c.caller.User, c.caller.RealUser = user, claimed.GetUserInfo().GetRealUser()
-	case user != "" && user != c.caller.User:
+	case user == "" || user == c.caller.User:
+	case c.caller.Auth == AuthKerberos:
+		c.caller.User, c.caller.RealUser = user, c.caller.User
+	default:
 		return AccessControl.Errorf("the token belongs to %s, but the client claims to be %.100q", c.caller.User, user)
 	}
 	c.handshake = nil
+	return c.shortenNames()
+}
+
+func (c *serverConn) shortenNames() (err error) {
+	shorten := c.server.config.ShortName
+	if shorten == nil || c.caller.Auth == AuthToken {
+		return nil
+	}
+	if c.caller.User, err = shorten(c.caller.User); err == nil && c.caller.RealUser != "" {
+		c.caller.RealUser, err = shorten(c.caller.RealUser)
+	}
+	if err != nil {
+		return AccessControl.Errorf("%v", err)
+	}
 	return nil
 }

@@ -1,6 +1,8 @@
 package ipc
 
 import (
+	"errors"
+	"fmt"
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -34,6 +36,29 @@ func startRequest(b []byte, callID int32, clientID string) []byte {
 	b = appendStringField(b, 4, clientID)
 	b[lengthLen] = byte(len(b) - lengthLen - 1)
 	return b
+}
+
+// requestFrame returns the frame of one of the handshake's messages, which always have their required fields.
+func requestFrame(callID int32, clientID string, m Encoder) []byte {
+	frame, _ := appendDelimited(startRequest(nil, callID, clientID), m)
+	return setLength(frame)
+}
+
+// scanRequest reads a request's first header.
+func scanRequest(frame []byte) (callID int32, kind yarnpb.RpcKind, body []byte, err error) {
+	header, body, err := scanHeader(frame)
+	if err == nil && header[3] < 0 {
+		err = errors.New("it has no call id")
+	}
+	if err != nil {
+		return 0, 0, nil, fmt.Errorf("malformed RPC header: %w", err)
+	}
+	return int32(protowire.DecodeZigZag(uint64(header[3]))), yarnpb.RpcKind(header[1]), body, nil
+}
+
+func saslReply(message *yarnpb.RpcSasl) []byte {
+	id := int32(saslCallID)
+	return newFrame(&yarnpb.RpcResponseHeader{CallId: new(uint32(id)), Status: yarnpb.RpcResponseHeader_SUCCESS.Enum()}, message)
 }
 
 // replyPrefixLen is room for all that precedes a reply's body: the frame's length, the header and the body's length.

@@ -3,6 +3,7 @@ package ipc
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -22,10 +23,7 @@ const (
 	saslPreamble   = "hrpc\x09\x00\xdf"
 )
 
-func requestFrame(id int32, m Encoder) string {
-	frame, _ := appendDelimited(startRequest(nil, id, ""), m)
-	return string(setLength(frame))
-}
+func frameOf(id int32, m Encoder) string { return string(requestFrame(id, "", m)) }
 
 func callFrame(id int32, word string) string {
 	frame := protowire.AppendBytes(startRequest(nil, id, ""), appendRequestHeader(nil, echo.Protocol, echo.Name))
@@ -34,12 +32,12 @@ func callFrame(id int32, word string) string {
 }
 
 var (
-	greeted   = simplePreamble + requestFrame(contextCallID, &yarnpb.IpcConnectionContext{UserInfo: &yarnpb.UserInformation{EffectiveUser: new("a")}})
-	negotiate = requestFrame(saslCallID, &yarnpb.RpcSasl{State: yarnpb.RpcSasl_NEGOTIATE.Enum()})
+	greeted   = simplePreamble + frameOf(contextCallID, &yarnpb.IpcConnectionContext{UserInfo: &yarnpb.UserInformation{EffectiveUser: new("a")}})
+	negotiate = frameOf(saslCallID, &yarnpb.RpcSasl{State: yarnpb.RpcSasl_NEGOTIATE.Enum()})
 )
 
 func initiateFrame(method, token string) string {
-	return requestFrame(saslCallID, initiate(&yarnpb.RpcSasl_SaslAuth{Method: &method, Mechanism: new("")}, []byte(token)))
+	return frameOf(saslCallID, initiate(&yarnpb.RpcSasl_SaslAuth{Method: &method, Mechanism: new("")}, []byte(token)))
 }
 
 func dialAndSend(t *testing.T, address, data string) *net.TCPConn {
@@ -145,8 +143,9 @@ func TestMemoryForLargeRequestsIsBounded(t *testing.T) {
 }
 
 func TestReplayedDigestIsRefused(t *testing.T) {
-	first, second := newDigestServer(testTokens), newDigestServer(testTokens)
-	_, response, _ := answerDigest(&yarnpb.RpcSasl_SaslAuth{Challenge: first.challenge()}, goodToken)
+	config := &ServerConfig{Tokens: testTokens, Protection: orAuthentication(nil)}
+	first, second := newDigestServer(config), newDigestServer(config)
+	_, response, _ := answerDigest(&yarnpb.RpcSasl_SaslAuth{Challenge: first.challenge()}, goodToken, config.Protection)
 	if _, _, err := first.step(response); err != nil {
 		t.Fatal(err)
 	}
@@ -258,4 +257,33 @@ func FuzzDirectives(f *testing.F) {
 			t.Errorf("got %q, %v", got, err)
 		}
 	})
+}
+
+func TestProtectedStreamRefusesTampering(t *testing.T) {
+	for _, level := range []Protection{Integrity, Privacy} {
+		d := digest{password: "secret", qop: level}
+		first, _ := d.layer(false).wrap([]byte("kill application 1"))
+		if hidden := !bytes.Contains(first, []byte("kill")); hidden != (level == Privacy) {
+			t.Errorf("%s sent %q", level, first)
+		}
+		for i := range first {
+			altered := bytes.Clone(first)
+			altered[i] ^= 1
+			if _, err := d.layer(true).unwrap(altered); err == nil {
+				t.Errorf("%s accepted a change of byte %d", level, i)
+			}
+		}
+		server := d.layer(true)
+		_, firstErr := server.unwrap(bytes.Clone(first))
+		_, replayErr := server.unwrap(bytes.Clone(first))
+		_, reflectedErr := d.layer(false).unwrap(first)
+		if firstErr != nil || replayErr == nil || reflectedErr == nil {
+			t.Errorf("%s: first %v, replayed %v, reflected %v", level, firstErr, replayErr, reflectedErr)
+		}
+		c := newTestServer(t, ServerConfig{}, nil).newConn(nullConn{})
+		c.handshake, c.protected = nil, &unwrapper{layer: server}
+		if _, err := c.consume([]byte(callFrame(1, "hi"))); !errors.Is(err, errUnprotected) {
+			t.Errorf("%s: a call that was not wrapped got %v", level, err)
+		}
+	}
 }

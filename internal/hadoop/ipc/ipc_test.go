@@ -102,6 +102,7 @@ func TestAuthentication(t *testing.T) {
 		"simple at a token port": {tokensOnly, ClientConfig{User: "alice"}, "SIMPLE authentication is not enabled", AccessControl},
 		"forged":                 {both, ClientConfig{Token: forged}, "password does not match", InvalidToken},
 		"expired":                {both, ClientConfig{Token: &yarnpb.Token{Identifier: []byte("expired")}}, "has expired", InvalidToken},
+		"too little protection":  {ServerConfig{Tokens: testTokens, Protection: []Protection{Privacy}}, ClientConfig{Token: goodToken}, "no common protection", AccessControl},
 		"nameless":               {both, ClientConfig{}, "names no user", Yarn},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -158,17 +159,21 @@ func TestAuthorizeIsAskedOncePerConnection(t *testing.T) {
 }
 
 func TestConcurrentCallsOfAllSizes(t *testing.T) {
-	c := connect(t, ClientConfig{Token: goodToken}, serve(t, ServerConfig{Tokens: testTokens}, echoCaller))
-	var group sync.WaitGroup
-	for i := range 2 * maxCallsPerConnection {
-		group.Go(func() {
-			word := fmt.Sprint(i) + strings.Repeat("x", i*i%5000+i/500*largeFrameBytes)
-			if got, err := say(t.Context(), c, word); err != nil || got != word+"|bob||TOKEN|3" {
-				t.Errorf("call %d got %.20q, %v", i, got, err)
-			}
-		})
+	levels := []Protection{Authentication, Integrity, Privacy}
+	address := serve(t, ServerConfig{Tokens: testTokens, Protection: levels}, echoCaller)
+	for _, level := range levels {
+		c := connect(t, ClientConfig{Token: goodToken, Protection: []Protection{level}}, address)
+		var group sync.WaitGroup
+		for i := range 2 * maxCallsPerConnection {
+			group.Go(func() {
+				word := fmt.Sprint(i) + strings.Repeat("x", i*i%5000+i/500*largeFrameBytes)
+				if got, err := say(t.Context(), c, word); err != nil || got != word+"|bob||TOKEN|3" {
+					t.Errorf("%s: call %d got %.20q, %v", level, i, got, err)
+				}
+			})
+		}
+		group.Wait()
 	}
-	group.Wait()
 }
 
 func TestHandleBytesLeavesTheHandlersBytesAlone(t *testing.T) {

@@ -32,6 +32,7 @@ type Caller struct {
 	RealUser    string // who acts on User's behalf, or empty
 	Token       any    // what ServerConfig.Tokens made of the token's identifier, or nil
 	Auth        Auth
+	Principal   string // the Kerberos principal that authenticated, or empty
 	Peer, Local netip.AddrPort
 }
 
@@ -52,6 +53,14 @@ type ServerConfig struct {
 	// Tokens, if set, admits token holders. It returns whom an identifier stands for, and the password that
 	// its holder must then prove to know. The identifier is not yet authentic, so Tokens must change nothing.
 	Tokens func(identifier []byte) (caller Caller, password []byte, err error)
+	// Kerberos, if set, admits the holders of tickets.
+	Kerberos *KerberosServer
+	// Protection lists the levels that a token or Kerberos connection may have: Authentication by default.
+	Protection []Protection
+	// ShortName, if set, turns a principal, or a name that a caller claims, into a user name.
+	ShortName func(name string) (string, error)
+	// Refused, if set, is told of each connection that fails to authenticate, in place of the log.
+	Refused func(peer netip.AddrPort, err error)
 	// Authorize, if set, is asked before a connection's first call to a protocol.
 	Authorize func(caller *Caller, protocol string) error
 	// Observe, if set, is told of each call that reached its handler.
@@ -107,6 +116,7 @@ type method struct {
 // NewServer returns a server with no methods.
 func NewServer(config ServerConfig) *Server {
 	config.Log = cmp.Or(config.Log, slog.Default())
+	config.Protection = orAuthentication(config.Protection)
 	config.MaxFrameBytes = cmp.Or(config.MaxFrameBytes, 16<<20)
 	config.MaxConnections = cmp.Or(config.MaxConnections, 1<<16)
 	config.MaxSharedCalls = cmp.Or(config.MaxSharedCalls, 4096)
