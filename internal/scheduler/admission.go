@@ -17,10 +17,22 @@ type admission struct {
 
 // gate is a limit on running applications, a queue's or a user's, and those that wait for it, oldest first.
 type gate struct {
-	queue   *Queue
-	user    string
+	gateName
 	count   int
 	waiting []*App
+}
+
+type gateName struct {
+	queue *Queue
+	user  string
+}
+
+// setting returns the setting behind a gate, and the path of its queue if it has one.
+func (g *gate) setting() (Setting, string) {
+	if g.queue == nil {
+		return SettingUserRunningApps, ""
+	}
+	return SettingQueueRunningApps, g.queue.path
 }
 
 // amLimit is a leaf's standing against the AM limit in one partition.
@@ -48,7 +60,7 @@ func (s *Scheduler) isShut(g *gate) bool { return g.count >= s.gateLimit(g) }
 func (s *Scheduler) gatesOf(a *App) []*gate {
 	g := s.admission.users[a.spec.User]
 	if g == nil {
-		g = &gate{user: a.spec.User} // kept only while it counts or holds something
+		g = &gate{gateName: gateName{user: a.spec.User}} // kept only while it counts or holds something
 	}
 	gates := append(make([]*gate, 0, 4), g)
 	for q := range a.queue.upward {
@@ -101,7 +113,13 @@ func (s *Scheduler) openGates(gates []*gate) {
 
 // reviewGates tries every waiting application against new limits.
 func (s *Scheduler) reviewGates() {
-	var waiting []*App
+	for _, a := range s.gatedApps() {
+		s.passGates(a)
+	}
+}
+
+// gatedApps returns the applications that wait at any gate, oldest first.
+func (s *Scheduler) gatedApps() (waiting []*App) {
 	for q := range s.Queues() {
 		for _, a := range q.apps {
 			if a.stage == gated {
@@ -110,9 +128,7 @@ func (s *Scheduler) reviewGates() {
 		}
 	}
 	slices.SortFunc(waiting, compareAge)
-	for _, a := range waiting {
-		s.passGates(a)
-	}
+	return waiting
 }
 
 func compareAge(a, b *App) int { return cmp.Compare(a.seq, b.seq) }

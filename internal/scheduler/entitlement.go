@@ -142,7 +142,7 @@ func usableDemand(leaf *account) resource.Vector {
 	if leaf.pending.count == 0 {
 		return demand
 	}
-	most := leaf.userLimitWith(ownLane, 1e6, leaf.queue.cfg.UserLimitFactor)
+	most := leaf.userLimitWith(ownLane, anyPercent, leaf.queue.cfg.UserLimitFactor)
 	asked := map[*account]resource.Vector{}
 	for _, a := range leaf.queue.apps {
 		if acct := a.accounts.in(leaf.part); acct != nil && a.stage == admitted {

@@ -33,14 +33,15 @@ func (s *Scheduler) fixes(a *App, b *Blocker) []Fix {
 	}
 	switch b.Code {
 	case QueueRunningApps, UserRunningApps:
-		return fix(b.Setting, strconv.Itoa(b.Count+s.gatedAhead(a, b)+1), "")
+		return s.gateFixes(a)
 	case QueueAMLimit, UserAMLimit:
 		fraction, factor := s.amSettingsFor(a)
 		return slices.Concat(fix(SettingAMShare, fraction, ""), fix(SettingUserLimitFactor, factor, ""))
 	case UserLimit:
-		factor, percent := b.at.userSettingsFor(&b.Used)
-		allFactor, allPercent := b.at.userSettingsFor(new(b.Used.Add(b.ask.acct.pending.size).Sub(b.Need)))
-		return slices.Concat(fix(SettingUserLimitFactor, factor, allFactor), fix(SettingMinUserLimit, percent, allPercent))
+		factor, percent := b.at.userSettingsFor(&b.Used, a.queue.cfg.MinUserLimitPercent)
+		// The part of the limit that follows the queue's use rises as the application grows, which leaves the factor.
+		allFactor, _ := b.at.userSettingsFor(new(b.Used.Add(b.ask.acct.pending.size).Sub(b.Need)), anyPercent)
+		return slices.Concat(fix(SettingUserLimitFactor, factor, allFactor), fix(SettingMinUserLimit, percent, ""))
 	case QueueMaximum, AncestorMaximum:
 		return fix(SettingMaximum, s.maximumFor(b.at, b.Used.Add(b.ask.shape.counted)), s.maximumFor(b.at, b.Used.Add(b.ask.acct.pending.size)))
 	case AppLimit:
@@ -66,14 +67,31 @@ func (s *Scheduler) fixes(a *App, b *Blocker) []Fix {
 	return nil
 }
 
-// gatedAhead counts the older applications that a raised limit on running applications would let in first.
-func (s *Scheduler) gatedAhead(a *App, b *Blocker) (ahead int) {
-	for q := range s.scope(b).subtree {
-		for _, other := range q.apps {
-			ahead += count(other.stage == gated && other.seq < a.seq && (b.User == "" || other.spec.User == b.User))
+// gateFixes raises every limit on running applications that keeps one out. Raising just one would let a younger
+// application take the new place. It allows for the older ones that would go in first.
+func (s *Scheduler) gateFixes(a *App) (fixes []Fix) {
+	own, entering := s.gatesOf(a), map[gateName]int{}
+	for _, older := range s.gatedApps() {
+		if older == a {
+			break
+		}
+		gates := s.gatesOf(older)
+		if !slices.ContainsFunc(gates, func(g *gate) bool {
+			raised := slices.ContainsFunc(own, func(h *gate) bool { return h.gateName == g.gateName })
+			return !raised && g.count+entering[g.gateName] >= s.gateLimit(g)
+		}) {
+			for _, g := range gates {
+				entering[g.gateName]++
+			}
 		}
 	}
-	return ahead
+	for _, g := range own {
+		if needed := g.count + entering[g.gateName] + 1; needed > s.gateLimit(g) {
+			setting, queue := g.setting()
+			fixes = append(fixes, Fix{setting, s.source(setting, queue, "", g.user), strconv.Itoa(needed), ""})
+		}
+	}
+	return fixes
 }
 
 // least returns the least number of hundredths, above current and at most most, for which ok holds.
@@ -135,14 +153,14 @@ func (s *Scheduler) startsBefore(other, a *App) bool {
 
 // userSettingsFor returns the user-limit-factor and minimum-user-limit-percent that let a user who holds
 // used get another container. One that can stay as it is comes back empty.
-func (user *account) userSettingsFor(used *resource.Vector) (factor, percent string) {
+func (user *account) userSettingsFor(used *resource.Vector, minPercent float64) (factor, percent string) {
 	leaf, calc := user.parent, &user.part.calc
 	allows := func(percent, factor float64) bool {
 		limit := user.weighted(new(leaf.userLimitWith(ownLane, percent, factor)))
 		return calc.measure(used) <= calc.measure(&limit)
 	}
 	cfg := leaf.queue.cfg
-	minPercent, widest := cfg.MinUserLimitPercent, float64(maxFactor)
+	widest := float64(maxFactor)
 	if cfg.UserLimitFactor == -1 {
 		widest = -1
 	}

@@ -140,9 +140,9 @@ func (s *Scheduler) gateBlocker(g *gate) *Blocker {
 	if !s.isShut(g) {
 		return nil
 	}
-	b := &Blocker{Code: UserRunningApps, Setting: SettingUserRunningApps, User: g.user, Count: g.count, CountLimit: s.gateLimit(g)}
-	if g.queue != nil {
-		b.Code, b.Setting, b.Queue, b.at = QueueRunningApps, SettingQueueRunningApps, g.queue.path, g.queue.accounts.in(s.home)
+	b := &Blocker{Code: UserRunningApps, User: g.user, Count: g.count, CountLimit: s.gateLimit(g)}
+	if b.Setting, b.Queue = g.setting(); g.queue != nil {
+		b.Code, b.at = QueueRunningApps, g.queue.accounts.in(s.home)
 	}
 	b.Never = b.CountLimit <= 0
 	return b

@@ -121,6 +121,9 @@ func (leaf *account) userLimit(l lane) *resource.Vector {
 	return &leaf.users.limit[l]
 }
 
+// anyPercent, given for minimum-user-limit-percent, leaves user-limit-factor alone to bound a user.
+const anyPercent = 1e6
+
 // userLimitWith works out the user limit for given settings: an equal part of what the active users hold,
 // but at least minPercent of what the queue holds or is guaranteed, and at most factor times its guarantee.
 func (leaf *account) userLimitWith(l lane, minPercent, factor float64) resource.Vector {
