@@ -9,6 +9,7 @@ import (
 	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/resource"
 	"github.com/clew-project/clew/internal/security"
+	"github.com/clew-project/clew/internal/why"
 )
 
 const rmPrefix = "yarn.resourcemanager."
@@ -102,6 +103,7 @@ func readLifecycles(r *conf.Reader, heartbeat time.Duration) cluster.Config {
 		MaxFinishedApps:      r.IntIn(rmPrefix+"max-completed-applications", 1000, 0, math.MaxInt32),
 		MaxDiagnosticsBytes:  r.IntIn("yarn.app.attempt.diagnostics.limit.kc", 64, 1, 1<<10) << 10,
 		AutoUpdateContainers: r.Bool(rmPrefix+"auto-update.containers", false),
+		Explain:              why.Sentence,
 	}
 	if r.Bool(rmPrefix+"am-scheduling.node-blacklisting-enabled", true) {
 		c.MasterBlacklistFraction = r.Float(rmPrefix+"am-scheduling.node-blacklisting-disable-threshold", 0.2)
