@@ -113,6 +113,14 @@ func (s *Scheduler) QueueInfo(q *Queue, partition string) QueueInfo {
 	info.Usage, info.Guarantee, info.Maximum = acct.usage(), acct.guarantee, acct.maximum
 	info.Borrowed, info.StarvedSinceMs = Borrowed(info.Allocated, acct.guarantee), acct.episode.sinceMs
 	info.UsedCapacity, info.AbsoluteUsedCapacity = acct.usedCapacity(), float32(p.calc.share(&acct.used.size))
+	if q.leaf && q.appCount == 0 && s.cfg.Policy == Capacity {
+		// Admission keeps the AM limit current only while there is something to admit.
+		defer func(am amLimit) { acct.am = am }(acct.am)
+		if p == s.home {
+			s.noteReach(q)
+		}
+		acct.lookAtAMLimit()
+	}
 	if q.leaf {
 		info.AMUsed, info.AMLimit = acct.am.used, s.queueAMLimit(acct, s.amFraction(acct))
 	}
