@@ -3,12 +3,9 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"os/signal"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -16,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/clew-project/clew/client"
+	"github.com/clew-project/clew/internal/resource"
 	"github.com/clew-project/clew/internal/shell"
 )
 
@@ -140,20 +138,10 @@ func splitFileName(text string) (path, name string) {
 // memoryFlag is an amount in MB. Its units are powers of 1024 however they are spelt, as in Java's -Xmx and in Spark.
 type memoryFlag int64
 
-var memoryPattern = regexp.MustCompile(`^(\d+\.?\d*|\.\d+) ?(?:([kmgt])i?b?)?$`)
-
 func (m *memoryFlag) Set(text string) error {
-	match := memoryPattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
-	if match == nil {
-		return errors.New("write an amount such as 512m or 1.5g; a bare number is in MB")
-	}
-	amount, _ := strconv.ParseFloat(match[1], 64)
-	mb := math.Ceil(amount * map[string]float64{"k": 1.0 / 1024, "": 1, "m": 1, "g": 1 << 10, "t": 1 << 20}[match[2]])
-	if mb > math.MaxInt32 {
-		return errors.New("that is more than any node can have")
-	}
+	mb, err := resource.ParseMemoryMB(text)
 	*m = memoryFlag(mb)
-	return nil
+	return err
 }
 
 func (m *memoryFlag) String() string { return strings.ToLower(formatMemory(int64(*m))) }

@@ -38,6 +38,9 @@ func (r *Rule) Terminal() bool {
 	return own && (r.Parent == nil || r.Parent.Terminal())
 }
 
+// DefaultPath returns the queue of a RuleDefault.
+func (r *Rule) DefaultPath() string { return underRoot(cmp.Or(r.Queue, unspecified)) }
+
 // ValidName reports whether Fair takes a name, full or not, for a queue's.
 func ValidName(name string) bool {
 	return checkPath(name) == nil &&
@@ -84,7 +87,7 @@ func (r *placer) applyRule(rule *Rule, user acl.User) (path, passed string, err 
 		}
 		path = underRoot(r.asked())
 	case RuleDefault:
-		path = underRoot(cmp.Or(rule.Queue, unspecified))
+		path = rule.DefaultPath()
 	case RuleUser:
 		path = below(user.Name)
 	case RulePrimaryGroup, RuleSecondaryGroup:

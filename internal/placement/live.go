@@ -1,33 +1,21 @@
 package placement
 
-type liveQueue[Q any] interface {
-	comparable
-	Path() string
-	IsLeaf() bool
-	IsDynamic() bool
-	Children() []Q
-}
-
-type liveQueues[Q any] interface {
-	Queue(path string) Q
-	QueuesNamed(name string) []Q
-}
+import "github.com/clew-project/clew/internal/scheduler"
 
 // Live returns the queues of a running scheduler.
-func Live[Q liveQueue[Q]](s liveQueues[Q]) Tree { return live[Q]{s} }
+func Live(s *scheduler.Scheduler) Tree { return live{s} }
 
-type live[Q liveQueue[Q]] struct{ scheduler liveQueues[Q] }
+type live struct{ scheduler *scheduler.Scheduler }
 
-func (t live[Q]) Find(path string) (Queue, bool) {
-	var none Q
+func (t live) Find(path string) (Queue, bool) {
 	q := t.scheduler.Queue(path)
-	if q == none {
+	if q == nil {
 		return Queue{}, false
 	}
 	return Queue{q.IsLeaf(), q.IsDynamic(), len(q.Children())}, true
 }
 
-func (t live[Q]) Named(name string) []string {
+func (t live) Named(name string) []string {
 	var paths []string
 	for _, q := range t.scheduler.QueuesNamed(name) {
 		paths = append(paths, q.Path())

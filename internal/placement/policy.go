@@ -54,7 +54,9 @@ type Workflow struct{ Queue, ID string }
 
 // QueueSettings is what placement needs to know of a queue.
 type QueueSettings struct {
-	ACLs            [2]acl.List // by Right
+	// ACLs and where they are written are indexed by Right.
+	ACLs            [2]acl.List
+	ACLSources      [2]scheduler.Source
 	PriorityACLs    []PriorityACL
 	DefaultPriority int32
 
@@ -110,8 +112,9 @@ type Step struct {
 
 // Label names a rule for people.
 type Label struct {
-	Rule  string `json:"rule"`
-	Where string `json:"where,omitempty"` // file:line
+	Rule string `json:"rule"`
+	File string `json:"file,omitempty"`
+	Line int    `json:"line,omitempty"`
 }
 
 // TaggedUser returns the user named by a userid= tag, or "" if there is none or the submitter may not use one.

@@ -279,7 +279,9 @@ func (q *capacityQueue) inheritedKey(keys *conf.Config, prefix string, suffixes 
 
 func (p queueParser) acls() {
 	for right, suffix := range [...]string{placement.Submit: "acl_submit_applications", placement.Administer: "acl_administer_queue"} {
-		if text, ok := p.Lookup(p.key(suffix)); ok {
+		key := p.key(suffix)
+		p.q.settings.ACLSources[right] = sourceOf(p.Config, key, key, "")
+		if text, ok := p.Lookup(key); ok {
 			p.q.settings.ACLs[right] = acl.Parse(text)
 		} else {
 			p.q.settings.ACLs[right].Everyone = p.q.parent == nil

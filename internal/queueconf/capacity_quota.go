@@ -57,8 +57,6 @@ func (p queueParser) partitions() []string {
 	}
 	if p.q.parent == nil {
 		labels = slices.Concat(append(slices.Collect(maps.Values(p.capacity.labels)), labels)...)
-	} else if p.q.flexible {
-		labels = slices.AppendSeq(labels, maps.Keys(p.q.parent.quotas))
 	}
 	slices.Sort(labels)
 	return slices.Compact(labels)

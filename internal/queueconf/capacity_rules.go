@@ -62,7 +62,7 @@ func (m mappingLoader) add(key string, at conf.Origin, rule placement.Mapping) {
 	} else if err != nil && rule.Action == placement.SetDefault {
 		problem(true, err)
 	}
-	rule.Where = at.String()
+	rule.File, rule.Line = at.File, at.Line
 	m.Placement.Mappings = append(m.Placement.Mappings, rule)
 	m.Placement.NeedsGroups = m.Placement.NeedsGroups || rule.Match == placement.MatchGroup || strings.Contains(rule.Subject+rule.Target, "_group")
 }

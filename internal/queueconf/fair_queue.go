@@ -121,6 +121,7 @@ func (f *fair) build(r elementReader, parent *scheduler.QueueConfig, path string
 	readPreemption(r, q)
 	for right, name := range [...]string{placement.Submit: "aclSubmitApps", placement.Administer: "aclAdministerApps"} {
 		q.settings.ACLs[right].Everyone = path == "root"
+		q.settings.ACLSources[right] = elementSource("<"+name+"> of "+path, "", q.fields[name])
 		if e := q.fields[name]; e != nil && e.Text == "" {
 			r.errorf(e, "is empty: write one space for nobody, or * for everyone")
 		} else if e != nil {

@@ -87,7 +87,7 @@ func parseRule(r elementReader, e *conf.Element, outer bool) *placement.Rule {
 		r.errorf(e, "the name %q is none of %s", name, strings.Join(slices.Sorted(maps.Keys(kinds)), ", "))
 		return nil
 	}
-	rule := &placement.Rule{Label: placement.Label{Rule: name, Where: e.Origin.String()}, Kind: kind, Create: true}
+	rule := &placement.Rule{Label: placement.Label{Rule: name, File: e.File, Line: e.Line}, Kind: kind, Create: true}
 	for _, attr := range e.Attrs {
 		switch field := attr.Name.Local; {
 		case field == "name" || attr.Value == "":

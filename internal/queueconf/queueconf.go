@@ -79,11 +79,6 @@ func Path(site *conf.Config) string {
 // Load reads the site's scheduler file. If there is none, the defaults apply. The error is an *Invalid.
 func Load(site *conf.Config) (*Result, error) { return parse(site, Path(site), conf.ReadFile, true) }
 
-// LoadFile is Load for another file, which must exist.
-func LoadFile(site *conf.Config, path string) (*Result, error) {
-	return parse(site, path, conf.ReadFile, false)
-}
-
 // Parse is Load for files in memory. It reads nothing from disk.
 func Parse(site *conf.Config, files Files) (*Result, error) {
 	return parse(site, files.Main, files.Read, false)
@@ -128,12 +123,12 @@ func parse(site *conf.Config, path string, source func(string) ([]byte, error), 
 
 // open reads the main file. Capacity's holds properties, which go over the site's.
 func (l *loader) open(path string, optional bool) error {
-	if path == "" || l.Scheduler.Policy == scheduler.FIFO {
-		return nil
-	}
 	name := ""
 	if l.Scheduler.Policy == scheduler.Fair {
 		name = l.String(allocationFileKey, "")
+	}
+	if path == "" || l.Scheduler.Policy == scheduler.FIFO {
+		return nil
 	}
 	_, err := l.read(path)
 	switch missing := optional && errors.Is(err, fs.ErrNotExist); {

@@ -121,6 +121,12 @@ func defaultVariable(name string) string {
 		return "/tmp/hadoop-${user.name}"
 	case "fs.defaultFS":
 		return "file:///"
+	case "yarn.resourcemanager.max-completed-applications":
+		return "1000"
+	case "yarn.fail-fast":
+		return "false"
+	case "yarn.nodemanager.remote-app-log-dir":
+		return "/tmp/logs"
 	case rmHostnameKey, "yarn.nodemanager.hostname", "yarn.timeline-service.hostname":
 		return Loopback
 	}

@@ -1,11 +1,11 @@
 package conf
 
 import (
-	"bytes"
 	"encoding/xml"
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // XML returns the configuration as a site file, with the values as written.
@@ -13,29 +13,33 @@ func (c *Config) XML() []byte { return MarshalXML(c.Properties()) }
 
 // MarshalXML returns a site file with the given properties.
 func MarshalXML(properties []Property) []byte {
-	var out bytes.Buffer
+	out := []byte(xml.Header + "<configuration>\n")
+	for _, p := range properties {
+		out = append(out, p.XML()...)
+	}
+	return append(out, "</configuration>\n"...)
+}
+
+// XML returns the property's element, in indented lines.
+func (p Property) XML() string {
+	var out strings.Builder
 	element := func(name, text string) {
 		out.WriteString("    <" + name + ">")
-		_ = xml.EscapeText(&out, []byte(text)) // a Buffer does not fail
+		_ = xml.EscapeText(&out, []byte(text)) // a Builder does not fail
 		out.WriteString("</" + name + ">\n")
 	}
-	out.WriteString(xml.Header + "<configuration>\n")
-	for _, p := range properties {
-		if p.Value == "" {
-			out.WriteString("  <property value=\"\">\n") // an empty <value> would leave the key unset
-			element("name", p.Key)
-		} else {
-			out.WriteString("  <property>\n")
-			element("name", p.Key)
-			element("value", p.Value)
-		}
-		if p.Final {
-			element("final", "true")
-		}
-		out.WriteString("  </property>\n")
+	if p.Value == "" {
+		out.WriteString("  <property value=\"\">\n") // an empty <value> would leave the key unset
+		element("name", p.Key)
+	} else {
+		out.WriteString("  <property>\n")
+		element("name", p.Key)
+		element("value", p.Value)
 	}
-	out.WriteString("</configuration>\n")
-	return out.Bytes()
+	if p.Final {
+		element("final", "true")
+	}
+	return out.String() + "  </property>\n"
 }
 
 // WriteFile writes the configuration as a site file that everyone can read.

@@ -30,6 +30,8 @@ type Element struct {
 	Attrs    []xml.Attr
 	Text     string // the character data directly inside, untrimmed
 	Children []*Element
+	// Start and End bound the element, tags included, in what DecodeText makes of the document.
+	Start, End int
 }
 
 // Attr returns the value of an attribute, and whether the element has it.
@@ -105,6 +107,7 @@ func (p *treeParser) parse() (*Element, error) {
 	for {
 		line, _ := p.decoder.InputPos()
 		here := Origin{p.file, line}
+		offset := int(p.decoder.InputOffset())
 		token, err := p.decoder.Token()
 		syntax, malformed := errors.AsType[*xml.SyntaxError](err)
 		switch {
@@ -115,7 +118,7 @@ func (p *treeParser) parse() (*Element, error) {
 		case err == io.EOF:
 			return p.root, nil
 		case err == nil:
-			err = p.take(token, here)
+			err = p.take(token, here, offset)
 		}
 		if err != nil {
 			return nil, here.errorf("%v", err)
@@ -123,13 +126,13 @@ func (p *treeParser) parse() (*Element, error) {
 	}
 }
 
-func (p *treeParser) take(token xml.Token, here Origin) error {
+func (p *treeParser) take(token xml.Token, here Origin, offset int) error {
 	top := len(p.open) - 1
 	switch t := token.(type) {
 	case xml.StartElement:
-		return p.push(&Element{Origin: here, Name: t.Name.Local, Attrs: t.Attr})
+		return p.push(&Element{Origin: here, Name: t.Name.Local, Attrs: t.Attr, Start: offset})
 	case xml.EndElement:
-		p.open[top].Text = string(p.texts[top])
+		p.open[top].Text, p.open[top].End = string(p.texts[top]), int(p.decoder.InputOffset())
 		p.open, p.texts[top] = p.open[:top], p.texts[top][:0]
 	case xml.CharData:
 		if top >= 0 {
