@@ -40,6 +40,9 @@ func newRoot() *cobra.Command {
 		newNodesCommand(),
 		newQueuesCommand(),
 	)
+	addGroup(root, "Daemons",
+		newResourceManagerCommand(),
+	)
 	root.AddCommand(newVersionCommand(), newShellMasterCommand())
 	return root
 }

@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clew-project/clew/internal/hadoop/conf"
+	"github.com/clew-project/clew/internal/resourcemanager"
+)
+
+// daemonFlags are those of every command that runs daemons.
+type daemonFlags struct {
+	data     string
+	logLevel string
+	logJSON  bool
+}
+
+func (f *daemonFlags) addTo(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().StringVar(&f.data, "data", defaultDataDir(cmd.Name()), "`directory` for clew's own state")
+	cmd.Flags().StringVar(&f.logLevel, "log-level", "info", "least `level` to log: debug, info, warn or error")
+	cmd.Flags().BoolVar(&f.logJSON, "log-json", false, "log JSON objects, not text")
+	_ = cmd.MarkFlagDirname("data")
+	return cmd
+}
+
+// defaultDataDir returns "" if the user has no home directory.
+func defaultDataDir(name string) string {
+	switch state, home := os.Getenv("XDG_STATE_HOME"), os.Getenv("HOME"); {
+	case state != "":
+		return filepath.Join(state, "clew", name)
+	case os.Geteuid() == 0:
+		return filepath.Join("/var/lib/clew", name)
+	case home != "":
+		return filepath.Join(home, ".local/state/clew", name)
+	}
+	return ""
+}
+
+// prepare makes the data directory's path absolute, and returns the log, which goes to stderr.
+func (f *daemonFlags) prepare(cmd *cobra.Command) (log *slog.Logger, err error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(f.logLevel)) != nil {
+		return nil, usageError("--log-level %q is not debug, info, warn or error", f.logLevel)
+	}
+	if f.data == "" {
+		return nil, usageError("name a directory for clew's state with --data")
+	}
+	options := &slog.HandlerOptions{Level: level}
+	if log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options)); f.logJSON {
+		log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
+	}
+	slog.SetDefault(log)
+	f.data, err = filepath.Abs(f.data)
+	return log, err
+}
+
+// startResourceManager is the one place where the ResourceManager is put together. It calls load again for each refresh.
+func startResourceManager(load func() (*conf.Config, error), dataDir string, log *slog.Logger) (*resourcemanager.ResourceManager, error) {
+	c, err := load()
+	if err != nil {
+		return nil, err
+	}
+	return resourcemanager.Start(resourcemanager.Options{Conf: c, Reload: load, DataDir: dataDir, Log: log})
+}
+
+func newResourceManagerCommand() *cobra.Command {
+	var flags daemonFlags
+	return flags.addTo(&cobra.Command{
+		Use:   "resourcemanager",
+		Short: "Run the ResourceManager",
+		Long: `Run the ResourceManager in the foreground, until SIGTERM or Ctrl-C. Containers run on while it is down,
+and it takes them over again from the state in --data.`,
+		Example: "  clew resourcemanager --conf /etc/hadoop/conf --data /var/lib/clew/resourcemanager",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			log, err := flags.prepare(cmd)
+			if err != nil {
+				return err
+			}
+			rm, err := startResourceManager(func() (*conf.Config, error) { return loadConf(cmd) }, flags.data, log)
+			if err != nil {
+				return err
+			}
+			await(cmd.Context(), log, rm.Done())
+			return errors.Join(rm.Err(), rm.Close())
+		},
+	})
+}
+
+// await returns at a signal, or once a daemon has stopped by itself, which it reports.
+func await(ctx context.Context, log *slog.Logger, stopped <-chan struct{}) bool {
+	select {
+	case <-ctx.Done():
+		log.Info(fmt.Sprint(context.Cause(ctx)))
+		return false
+	case <-stopped:
+		return true
+	}
+}
