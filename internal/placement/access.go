@@ -39,6 +39,13 @@ func (p *Policy) Allows(user acl.User, right Right, path string) bool {
 	return !p.ACLsEnabled || p.granter(user, right, path) != ""
 }
 
+// Administers reports whether a user may see and change the applications of others in a queue. That takes an ACL
+// which someone wrote: the root's default would let every tenant kill every other's work.
+func (p *Policy) Administers(user acl.User, path string) bool {
+	at := p.granter(user, Administer, path)
+	return at != "" && (parentOf(at) != "" || p.settings(at, false).ACLSources[Administer].Value != "")
+}
+
 // granter returns the closest queue that grants a right on path, or "".
 func (p *Policy) granter(user acl.User, right Right, path string) string {
 	for at := path; at != ""; at = parentOf(at) {

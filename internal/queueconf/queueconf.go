@@ -198,7 +198,7 @@ func (l *loader) cluster() {
 	if submitters := l.Strings(tagKey+"username.whitelist", ""); l.Bool(tagKey+"enable", false) {
 		l.Placement.TagSubmitters = submitters
 	}
-	l.Placement.ACLsEnabled = l.Bool("yarn.acl.enable", false)
+	l.Placement.ACLsEnabled = l.Bool("yarn.acl.enable", true)
 }
 
 func (l *loader) milliseconds(key string, fallback int64) int64 {

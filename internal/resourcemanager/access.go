@@ -88,6 +88,6 @@ func (s *Session) MayList(r *cluster.AppReport) bool {
 
 func (s *Session) mayAccess(r *cluster.AppReport, appACL string) bool {
 	return !s.policy.ACLsEnabled || s.user.Name == r.Submission.User || s.allowed(func(user acl.User) bool {
-		return s.site.admins.Allows(user) || acl.Parse(appACL).Allows(user) || s.policy.Allows(user, placement.Administer, r.Queue)
+		return s.site.admins.Allows(user) || acl.Parse(appACL).Allows(user) || s.policy.Administers(user, r.Queue)
 	})
 }
