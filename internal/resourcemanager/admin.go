@@ -98,7 +98,7 @@ func refreshSecurity[Req, Resp any](s *Session, _ *Req) (*Resp, error) {
 }
 
 func (s *Session) refreshAdminAcls(*yarnpb.RefreshAdminAclsRequest) (*yarnpb.RefreshAdminAclsResponse, error) {
-	_, err := s.term.rm.refreshSite(func(r *conf.Reader, next *site) { next.admins = readAdmins(r) })
+	_, err := s.term.rm.refreshSite(func(r *conf.Reader, next *site) { next.admins = readAdmins(r, s.term.rm.security.User()) })
 	return &yarnpb.RefreshAdminAclsResponse{}, err
 }
 

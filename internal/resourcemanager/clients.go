@@ -38,6 +38,8 @@ func (rm *ResourceManager) serveClients(s *ipc.Server) {
 	handleUser(rm, s, yarnpb.GetLabelsToNodes, (*Session).getLabelsToNodes)
 	handleUser(rm, s, yarnpb.GetResourceTypeInfo, (*Session).getResourceTypeInfo)
 
+	rm.serveDelegations(s)
+
 	// No node has attributes, so the empty answers are true.
 	handleUser(rm, s, yarnpb.GetClusterNodeAttributes, answerEmpty)
 	handleUser(rm, s, yarnpb.GetAttributesToNodes, answerEmpty)

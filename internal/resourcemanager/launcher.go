@@ -38,6 +38,7 @@ func newAppData(submitted *yarnpb.ApplicationSubmissionContext) *appData {
 	data := &appData{}
 	data.launch.Store(new(encoded(&yarnpb.ApplicationSubmissionContext{
 		ApplicationId: submitted.ApplicationId, AmContainerSpec: submitted.AmContainerSpec, LogAggregationContext: submitted.LogAggregationContext,
+		CancelTokensWhenComplete: submitted.CancelTokensWhenComplete,
 	})))
 	if submitted.LogAggregationContext != nil {
 		data.logContext = append([]byte{}, encoded(submitted.LogAggregationContext)...)

@@ -37,6 +37,7 @@ func (t *term) registerMaster(_ context.Context, caller *ipc.Caller, request *ya
 		MaximumCapability: yarnpb.NewResource(welcome.MaxAllocation, types), Queue: new(t.queueName(welcome.Queue)),
 		Application_ACLs: appACLs(welcome.App), ResourceTypes: yarnpb.NewResourceTypes(types),
 		SchedulerResourceTypes:         []yarnpb.SchedulerResourceTypes{yarnpb.SchedulerResourceTypes_MEMORY},
+		ClientToAmTokenMasterKey:       t.clientKey(id),
 		ContainersFromPreviousAttempts: s.containers(welcome.Inherited),
 		NmTokensFromPreviousAttempts:   mapSlice(welcome.NewNodes, func(n *cluster.NodeInfo) *yarnpb.NMToken { return s.nodeToken(id, n) }),
 	}

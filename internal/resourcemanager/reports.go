@@ -108,6 +108,9 @@ func (s *Session) appReport(r *cluster.AppReport, around surroundings, diagnosti
 	if t != nil {
 		report.CurrentApplicationAttemptId = yarnpb.NewAttemptID(t.ID)
 		*report.Host, *report.RpcPort = masterAddress(t)
+		if t.State == cluster.AttemptRunning {
+			report.ClientToAmToken = s.term.clientToken(t.ID, s.user.Name)
+		}
 		if app.Unmanaged() && t.State == cluster.AttemptLaunched && s.user.Name == app.User {
 			report.AmRmToken = s.term.masterToken(t.ID)
 		}

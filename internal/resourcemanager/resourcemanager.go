@@ -115,7 +115,10 @@ func (rm *ResourceManager) configure() (*queueconf.Result, error) {
 	r := rm.options.Conf.Reader()
 	rm.settings = readSettings(r)
 	rm.security = security.New(r, security.ResourceManager, rm.log)
-	rm.site.Store(readSite(r))
+	if rm.security.Kerberos() {
+		rm.Observe(rm.trackTokens)
+	}
+	rm.site.Store(readSite(r, rm.security.User()))
 	queues, err := queueconf.Load(rm.options.Conf)
 	if err := errors.Join(r.Err(), err); err != nil {
 		return nil, err
@@ -156,7 +159,7 @@ func (rm *ResourceManager) listen() (servers []func() error, err error) {
 	}
 	byName := ipc.ServerConfig{Simple: true}
 	err = errors.Join(
-		rpc(conf.RMClient, &rm.addrs.Client, byName, rm.serveClients),
+		rpc(conf.RMClient, &rm.addrs.Client, ipc.ServerConfig{Simple: true, Tokens: rm.openDelegation}, rm.serveClients),
 		rpc(conf.RMScheduler, &rm.addrs.Scheduler, ipc.ServerConfig{Tokens: rm.openMasterToken}, rm.serveMasters),
 		rpc(conf.RMTracker, &rm.addrs.Tracker, byName, rm.serveNodes),
 		rpc(conf.RMAdmin, &rm.addrs.Admin, byName, rm.serveAdmins),

@@ -43,6 +43,8 @@ type settings struct {
 
 	masterKeyRoll, nodeKeyRoll, containerKeyRoll time.Duration
 
+	delegation delegationSettings
+
 	recover bool
 	haID    string
 	haIDs   []string
@@ -72,6 +74,7 @@ func readSettings(r *conf.Reader) *settings {
 		haID:    r.LocalRMID(),
 		haIDs:   r.RMIDs(),
 	}
+	s.delegation = readDelegationSettings(r)
 	s.minimum = r.Allocation(s.types).Minimum
 	s.maxAttempts = r.IntIn(rmPrefix+"am.global.max-attempts", s.defaultAttempts, 1, math.MaxInt32)
 	s.cluster = readLifecycles(r, s.heartbeat)

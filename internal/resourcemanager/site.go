@@ -30,8 +30,8 @@ type site struct {
 	nodeSizes map[ids.Node]resource.Vector
 }
 
-func readSite(r *conf.Reader) *site {
-	return &site{users: users.New(r), admins: readAdmins(r), racks: racks.New(r), hosts: readHostLists(r), nodeSizes: readNodeSizes(r)}
+func readSite(r *conf.Reader, self string) *site {
+	return &site{users: users.New(r), admins: readAdmins(r, self), racks: racks.New(r), hosts: readHostLists(r), nodeSizes: readNodeSizes(r)}
 }
 
 // reload reads the configuration files again.
@@ -60,10 +60,10 @@ func (rm *ResourceManager) refreshSite(change func(*conf.Reader, *site)) (*site,
 }
 
 // readAdmins always counts the daemon's own user in.
-func readAdmins(r *conf.Reader) acl.List {
+func readAdmins(r *conf.Reader, self string) acl.List {
 	text, _ := r.Lookup("yarn.admin.acl")
 	admins := acl.Parse(text)
-	admins.Users = append(admins.Users, users.Self())
+	admins.Users = append(admins.Users, self)
 	return admins
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/clew-project/clew/internal/cluster"
 	"github.com/clew-project/clew/internal/hadoop/ipc"
+	"github.com/clew-project/clew/internal/hadoop/token"
 	"github.com/clew-project/clew/internal/hadoop/yarnpb"
 	"github.com/clew-project/clew/internal/queueconf"
 	"github.com/clew-project/clew/internal/scheduler"
@@ -32,6 +33,10 @@ type term struct {
 	lastApp atomic.Int32
 	keys    keys
 	queues  atomic.Pointer[queueconf.Result]
+
+	clientRoot  *token.Key
+	delegations delegations
+	renewer     *renewer
 
 	view            View // the loop's alone
 	urgent, clients chan *call
@@ -100,7 +105,7 @@ func (rm *ResourceManager) Read(read func(*View)) error {
 // serve runs a term on the state in backend until ctx ends or leadership is lost. It calls ready once it is active.
 func (rm *ResourceManager) serve(ctx context.Context, backend store.Backend, queues *queueconf.Result, ready func()) error {
 	t := &term{
-		rm: rm, began: time.Now(), backend: backend, launching: make(chan struct{}, maxLaunches),
+		rm: rm, began: time.Now(), backend: backend, launching: make(chan struct{}, maxLaunches), renewer: newRenewer(),
 		urgent: make(chan *call, urgentPerBatch), clients: make(chan *call, maxWaitingClients), stopped: make(chan struct{}),
 	}
 	t.ctx, t.stop = context.WithCancelCause(ctx)
@@ -108,7 +113,11 @@ func (rm *ResourceManager) serve(ctx context.Context, backend store.Backend, que
 	if err := t.recover(queues); err != nil {
 		return err
 	}
+	if err := t.recoverSecrets(); err != nil {
+		return err
+	}
 	t.running.Go(t.write)
+	t.running.Go(t.tendSecrets)
 	t.rollKeys()
 	rm.term.Store(t)
 	ready()

@@ -90,6 +90,9 @@ func New(r *conf.Reader, role Role, log *slog.Logger) *Policy {
 // User returns the daemon's own user name: that of its principal under Kerberos, and otherwise its process's.
 func (p *Policy) User() string { return p.user }
 
+// ShortName returns the user name that auth_to_local gives a principal.
+func (p *Policy) ShortName(name string) (string, error) { return p.names.ShortName(name) }
+
 // Kerberos reports whether users are authenticated.
 func (p *Policy) Kerberos() bool { return p.keys != nil }
 

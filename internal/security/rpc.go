@@ -3,6 +3,7 @@ package security
 import (
 	"net/netip"
 
+	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/hadoop/ipc"
 	"github.com/clew-project/clew/internal/hadoop/yarnpb"
 )
@@ -37,14 +38,14 @@ func (p *Policy) RPCServer(config ipc.ServerConfig) *ipc.Server {
 
 // RPCClient returns a client that calls with the token in config, or else calls the ResourceManager as this daemon.
 func (p *Policy) RPCClient(config ipc.ClientConfig) *ipc.Client {
-	return p.RPCClientFor(principalKey(ResourceManager), config)
+	return p.RPCClientFor(p.conf, principalKey(ResourceManager), config)
 }
 
-// RPCClientFor is RPCClient for a server whose Kerberos principal is in another key of the configuration.
-func (p *Policy) RPCClientFor(principalKey string, config ipc.ClientConfig) *ipc.Client {
+// RPCClientFor is RPCClient for a server whose Kerberos principal is in another key, of c.
+func (p *Policy) RPCClientFor(c *conf.Config, principalKey string, config ipc.ClientConfig) *ipc.Client {
 	config.User, config.Protection = p.user, p.protection
 	if p.Kerberos() && config.Token == nil {
-		config.Kerberos = kerberosClient(p.conf, p.login, principalKey)
+		config.Kerberos = kerberosClient(c, p.login, principalKey)
 	}
 	return ipc.NewClient(config)
 }
