@@ -142,7 +142,7 @@ func TestEveryKillIsFollowedByItsGrant(t *testing.T) {
 		}
 		w.play(120, func() {})
 	})
-	if kills == 0 {
+	if kills == 0 && !testing.Short() {
 		t.Error("no history had a preemption")
 	}
 }

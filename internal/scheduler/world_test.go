@@ -299,6 +299,8 @@ func (w *world) play(steps int, after func()) {
 func eachWorld(t *testing.T, seeds int, test func(t *testing.T, w *world)) {
 	if *moreSeeds > 0 {
 		seeds = *moreSeeds
+	} else if testing.Short() {
+		seeds /= 5
 	}
 	for _, policy := range []Policy{Capacity, Fair, FIFO} {
 		for seed := range seeds / (1 + 3*count(policy == FIFO)) {
