@@ -13,6 +13,7 @@ import (
 
 	"github.com/clew-project/clew/client"
 	"github.com/clew-project/clew/internal/hadoop/conf"
+	"github.com/clew-project/clew/internal/version"
 )
 
 func newRoot() *cobra.Command {
@@ -23,7 +24,7 @@ func newRoot() *cobra.Command {
 		Example: `  clew run --local -n 4 -- hostname    try it, on a throw-away cluster
   clew up                              run a cluster on this machine
   clew apps                            list what runs on it`,
-		Version:       version(),
+		Version:       version.Clew(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

@@ -132,15 +132,9 @@ func (s *Session) getApplications(request *yarnpb.GetApplicationsRequest) (*yarn
 		around = v.surroundings(apps...)
 		return apps, nil
 	})
-	request.ApplicationTags = mapSlice(request.ApplicationTags, s.term.rm.settings.foldTag)
 	response := &yarnpb.GetApplicationsResponse{}
-	for _, r := range slices.Backward(apps) {
-		if request.Limit != nil && int64(len(response.Applications)) >= *request.Limit {
-			break
-		}
-		if matches(r, request) && s.inScope(r, request.GetScope()) {
-			response.Applications = append(response.Applications, s.appReport(r, around, r.Diagnostics))
-		}
+	for _, r := range s.Select(apps, request) {
+		response.Applications = append(response.Applications, s.appReport(r, around, r.Diagnostics))
 	}
 	return response, err
 }

@@ -34,9 +34,11 @@ type Options struct {
 	Log     *slog.Logger
 
 	// Handler, if set, makes what the web port serves. It is called once the addresses are known, and before the first event.
-	Handler func(*ResourceManager) http.Handler
+	Handler func(*ResourceManager) (http.Handler, error)
 	// ObserveRPC, if set, is told of each call.
 	ObserveRPC func(ipc.Outcome)
+	// ObserveBatch, if set, is called in the loop at the end of each batch.
+	ObserveBatch func(began time.Time)
 }
 
 // Addrs are the host:port at which each service is reached.
@@ -178,7 +180,9 @@ func (rm *ResourceManager) listenWeb() (serve func() error, err error) {
 	}
 	handler := http.NotFoundHandler()
 	if rm.options.Handler != nil {
-		handler = rm.options.Handler(rm)
+		if handler, err = rm.options.Handler(rm); err != nil {
+			return nil, err
+		}
 	}
 	server := &http.Server{
 		Handler: rm.security.Authenticate(handler), ErrorLog: slog.NewLogLogger(rm.log.Handler(), slog.LevelDebug),

@@ -162,6 +162,9 @@ func take(batch []*call, lane chan *call, limit int) []*call {
 }
 
 func (t *term) runBatch(batch []*call) {
+	if observe := t.rm.options.ObserveBatch; observe != nil {
+		defer observe(time.Now())
+	}
 	t.view.Advance(t.nowMs())
 	for _, c := range batch {
 		c.run(&t.view)

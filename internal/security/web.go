@@ -84,6 +84,9 @@ func VisitorOf(r *http.Request) Visitor {
 	return v
 }
 
+// Peer returns the address that the request came from.
+func (v Visitor) Peer() netip.Addr { return v.peer }
+
 // RequireUser returns nil for a named visitor. For an anonymous one it returns what to tell them with status 401,
 // and sets the headers that go with that.
 func (v Visitor) RequireUser(w http.ResponseWriter) error {

@@ -1,0 +1,35 @@
+package web
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/clew-project/clew/internal/resourcemanager"
+	"github.com/clew-project/clew/internal/web/route"
+)
+
+// stuckAfter is how long the loop may take to answer before the daemon counts as unhealthy.
+const stuckAfter = 10 * time.Second
+
+func healthRoutes() []route.Route {
+	return []route.Route{
+		route.Always("/healthz", func(r *route.Request) error { return probe(r, false) }),
+		route.Always("/readyz", func(r *route.Request) error { return probe(r, true) }),
+	}
+}
+
+// probe takes a standby or an overloaded ResourceManager for healthy, but not for ready.
+func probe(r *route.Request, needReady bool) error {
+	answered := make(chan error, 1)
+	go func() { answered <- r.RM.Read(func(*resourcemanager.View) {}) }()
+	select {
+	case err := <-answered:
+		if err != nil && needReady {
+			return route.Errorf(http.StatusServiceUnavailable, "%v", err)
+		}
+	case <-time.After(stuckAfter):
+		return route.Errorf(http.StatusServiceUnavailable, "the scheduling loop has not answered for %v", stuckAfter)
+	}
+	r.Send(http.StatusOK, "text/plain; charset=utf-8", []byte("ok\n"))
+	return nil
+}

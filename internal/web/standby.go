@@ -1,0 +1,48 @@
+package web
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/clew-project/clew/internal/hadoop/conf"
+	"github.com/clew-project/clew/internal/security"
+	"github.com/clew-project/clew/internal/web/route"
+	"github.com/clew-project/clew/internal/web/webclient"
+)
+
+// peers finds the active ResourceManager for a standby, which sends its callers there as Hadoop's does.
+type peers struct {
+	identity  *security.Identity
+	scheme    string
+	addresses []string
+}
+
+func newPeers(r *conf.Reader) *peers {
+	return &peers{security.NewIdentity(r, ""), security.WebScheme(r), webclient.Addresses(r)}
+}
+
+func (p *peers) redirect(r *route.Request) error {
+	for _, address := range p.addresses {
+		if address != r.RM.Addrs().Web && p.ready(r.Context(), address) {
+			http.Redirect(r.Writer, r.Request, p.scheme+"://"+address+r.URL.RequestURI(), http.StatusTemporaryRedirect)
+			return nil
+		}
+	}
+	return route.Errorf(http.StatusServiceUnavailable, "this ResourceManager is not active, and finds no other that is")
+}
+
+func (p *peers) ready(ctx context.Context, address string) bool {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	request, err := p.identity.NewRequest(ctx, http.MethodHead, address, "/readyz", nil, nil)
+	if err != nil {
+		return false
+	}
+	response, err := p.identity.Do(request)
+	if err != nil {
+		return false
+	}
+	response.Body.Close()
+	return response.StatusCode == http.StatusOK
+}

@@ -1,0 +1,41 @@
+// Package web is what the ResourceManager serves over HTTP. The files of this package hold clew's own API, under
+// /clew/v1, one topic each; YARN's REST API, the metrics, the application proxy and the console are packages below it.
+package web
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/clew-project/clew/internal/resourcemanager"
+	"github.com/clew-project/clew/internal/web/figures"
+	"github.com/clew-project/clew/internal/web/route"
+	"github.com/clew-project/clew/internal/web/yarnrest"
+)
+
+// Server holds what the routes share.
+type Server struct {
+	rm       *resourcemanager.ResourceManager
+	recorder figures.Recorder
+}
+
+// Attach makes a ResourceManager that is started with these options serve everything on its web port.
+func Attach(options *resourcemanager.Options) *Server {
+	s := &Server{}
+	options.Handler, options.ObserveRPC, options.ObserveBatch = s.start, s.recorder.ObserveRPC, s.recorder.ObserveBatch
+	return s
+}
+
+func (s *Server) start(rm *resourcemanager.ResourceManager) (http.Handler, error) {
+	r := rm.Conf().Reader()
+	s.rm = rm
+	rm.Observe(s.recorder.Observe)
+	return route.NewTable(rm, s.Routes(), newPeers(r).redirect), r.Err()
+}
+
+// Routes returns every route of the web port.
+func (s *Server) Routes() []route.Route {
+	return slices.Concat(
+		healthRoutes(),
+		yarnrest.Routes(&s.recorder),
+	)
+}
