@@ -118,6 +118,9 @@ func (c *Cluster) yarnSite() Props {
 		"nodemanager.vmem-check-enabled":            "false",
 		"nodemanager.disk-health-checker.enable":    "false",
 		"scheduler.minimum-allocation-mb":           "128",
+		"node-labels.fs-store.root-dir":             "file://" + filepath.Join(c.Dir, "node-labels"),
+		"node-attribute.fs-store.root-dir":          "file://" + filepath.Join(c.Dir, "node-attributes"),
+		"nodemanager.remote-app-log-dir":            filepath.Join(c.Dir, "aggregated-logs"),
 		"application.classpath":                     c.ConfDir + "," + HadoopClasspath(),
 	}.Under("yarn.").With(c.config.Yarn)
 }

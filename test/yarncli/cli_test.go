@@ -93,7 +93,6 @@ func transcript(t *testing.T, impl rig.Impl, jar string) (outputs [][]string) {
 		RM: impl,
 		Yarn: rig.Props{
 			"yarn.node-labels.enabled": "true", "yarn.cluster.max-application-priority": "10",
-			"yarn.node-labels.fs-store.root-dir": "file://" + rig.TempDir("labels"),
 			// The played nodes fall silent once the application has its containers.
 			"yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": "60000",
 		},
