@@ -80,6 +80,7 @@ const (
 	ExitKilledByAM     int32 = -105
 	ExitKilledByRM     int32 = -106
 	ExitAppFinished    int32 = -107
+	ExitExcessLogs     int32 = -109
 )
 
 // charged reports whether an AM that ended so uses up one of its application's attempts.

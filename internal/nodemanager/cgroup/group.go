@@ -1,0 +1,154 @@
+// Package cgroup confines containers in control groups, version 2 or 1, nested under the NodeManager's own.
+//
+// The container runtimes' libraries would add D-Bus and eBPF to every start of clew for the sake of a dozen files.
+package cgroup
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	cpuPeriodMicros = 100_000 // the kernel's default
+	removeTimeout   = 5 * time.Second
+)
+
+// Group is one container's cgroup. It is stored with the container, so it stays valid wherever a restarted NodeManager runs.
+type Group struct {
+	V2     bool   `json:"v2,omitempty"`
+	Memory string `json:"memory"`
+	CPU    string `json:"cpu,omitempty"` // empty without the controller; under version 2, the same as Memory
+}
+
+// Limits are what a Group enforces. A zero is no limit.
+type Limits struct {
+	MemoryBytes int64
+	VCores      int64   // the group's weight when processors are short
+	CPUs        float64 // a ceiling even when they are not
+}
+
+// Dirs returns the group's directory in each hierarchy.
+func (g *Group) Dirs() []string {
+	if g.CPU == "" {
+		return []string{g.Memory}
+	}
+	return slices.Compact([]string{g.Memory, g.CPU})
+}
+
+func (g *Group) child(name string) *Group {
+	child := &Group{V2: g.V2, Memory: filepath.Join(g.Memory, name)}
+	if g.CPU != "" {
+		child.CPU = filepath.Join(g.CPU, name)
+	}
+	return child
+}
+
+func (g *Group) make() error {
+	for _, dir := range g.Dirs() {
+		if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Limit applies limits to the group, which may be running.
+func (g *Group) Limit(l Limits) error {
+	return errors.Join(g.limitMemory(l.MemoryBytes), g.limitCPU(l))
+}
+
+func (g *Group) limitMemory(bytes int64) error {
+	if bytes == 0 {
+		return nil
+	}
+	// Swap would hide a container that is over its limit. Not every kernel has these files.
+	if g.V2 {
+		_ = write(g.Memory, "memory.swap.max", 0)
+		_ = write(g.Memory, "memory.oom.group", 1)
+		return write(g.Memory, "memory.max", bytes)
+	}
+	_ = write(g.Memory, "memory.swappiness", 0)
+	return write(g.Memory, "memory.limit_in_bytes", bytes)
+}
+
+func (g *Group) limitCPU(l Limits) error {
+	if g.CPU == "" {
+		return nil
+	}
+	weightFile, weight, quotaFile := "cpu.shares", min(1024*l.VCores, 1<<18), "cpu.cfs_quota_us"
+	if g.V2 {
+		weightFile, weight, quotaFile = "cpu.weight", min(10*l.VCores, 10_000), "cpu.max"
+	}
+	var err error
+	if l.VCores > 0 {
+		err = write(g.CPU, weightFile, weight)
+	}
+	if err == nil && l.CPUs > 0 {
+		err = write(g.CPU, quotaFile, max(1000, int64(l.CPUs*cpuPeriodMicros)))
+	}
+	return err
+}
+
+// OutOfMemory reports whether the kernel has killed one of the group's processes for lack of memory,
+// and if so the most that the group used. That is 0 on kernels that do not record it.
+func (g *Group) OutOfMemory() (killed bool, peakBytes int64) {
+	events, peak := "memory.oom_control", "memory.max_usage_in_bytes"
+	if g.V2 {
+		events, peak = "memory.events", "memory.peak"
+	}
+	fields := read(g.Memory, events)
+	if i := slices.Index(fields, "oom_kill") + 1; i == 0 || i == len(fields) || fields[i] == "0" {
+		return false, 0
+	}
+	return true, readNumber(g.Memory, peak)
+}
+
+// Remove deletes the group, first killing any process that is still in it.
+func (g *Group) Remove() error {
+	var failure error
+	for _, dir := range g.Dirs() {
+		err := syscall.Rmdir(dir)
+		for start := time.Now(); errors.Is(err, syscall.EBUSY) && time.Since(start) < removeTimeout; err = syscall.Rmdir(dir) {
+			killMembers(dir)
+			time.Sleep(time.Millisecond + time.Since(start)/4)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			failure = &os.PathError{Op: "remove", Path: dir, Err: err}
+		}
+	}
+	return failure
+}
+
+func killMembers(dir string) {
+	for _, field := range read(dir, "cgroup.procs") {
+		if pid, err := strconv.Atoi(field); err == nil && pid > 0 {
+			_ = syscall.Kill(pid, syscall.SIGKILL)
+		}
+	}
+}
+
+func write(dir, name string, value int64) error {
+	return writeText(dir, name, strconv.FormatInt(value, 10))
+}
+
+func writeText(dir, name, text string) error {
+	return os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644)
+}
+
+// read returns the words of a file, or none if it cannot be read.
+func read(dir, name string) []string {
+	content, _ := os.ReadFile(filepath.Join(dir, name))
+	return strings.Fields(string(content))
+}
+
+func readNumber(dir, name string) int64 {
+	n, _ := strconv.ParseInt(strings.Join(read(dir, name), ""), 10, 64)
+	return n
+}

@@ -1,0 +1,211 @@
+package nodemanager
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"math"
+	"net/http"
+	"slices"
+
+	"github.com/clew-project/clew/internal/ids"
+	"github.com/clew-project/clew/internal/nodemanager/logs"
+	"github.com/clew-project/clew/internal/security"
+)
+
+// logView is one visitor's view of one application's logs, on this node or uploaded by any. Every read of a log goes through it.
+type logView struct {
+	nm      *NodeManager
+	ctx     context.Context
+	visitor security.Visitor
+	id      ids.App
+	app     *application // nil if this node does not know it
+	owner   string       // a hint for finding uploads
+}
+
+// containerLogs lists the logs that a container has in one place.
+type containerLogs struct {
+	Container  string      `json:"container"`
+	Node       string      `json:"node"`
+	Running    bool        `json:"running"`
+	Aggregated bool        `json:"aggregated"`
+	Files      []logs.File `json:"files"`
+}
+
+func (nm *NodeManager) mayRead(visitor security.Visitor, access logs.Access) bool {
+	return visitor.User != "" && nm.users.mayView(visitor.User, visitor.RealUser, access)
+}
+
+func (nm *NodeManager) viewLogs(w http.ResponseWriter, r *http.Request, id ids.App) (*logView, error) {
+	v := &logView{nm: nm, ctx: r.Context(), visitor: security.VisitorOf(r), id: id, app: nm.application(id)}
+	if err := v.visitor.RequireUser(w); err != nil {
+		return nil, statusError{http.StatusUnauthorized, err}
+	}
+	if v.app == nil {
+		v.owner = cmp.Or(r.PathValue("owner"), r.URL.Query().Get("owner"))
+		return v, nil
+	}
+	v.owner = v.app.access.Owner
+	return v, v.allow(v.app.access)
+}
+
+// viewContainerLogs is viewLogs for the container in the path.
+func (nm *NodeManager) viewContainerLogs(w http.ResponseWriter, r *http.Request) (*logView, ids.Container, error) {
+	id, err := pathID(r, "container", ids.ParseContainer)
+	if err != nil {
+		return nil, id, err
+	}
+	v, err := nm.viewLogs(w, r, id.Attempt.App)
+	return v, id, err
+}
+
+func (v *logView) allow(access logs.Access) error {
+	if v.nm.mayRead(v.visitor, access) {
+		return nil
+	}
+	err := httpErrorf(http.StatusForbidden, "%s may not read the logs of %s", v.visitor.User, v.id)
+	v.visitor.Audit("read logs", v.id.String(), err)
+	return err
+}
+
+func (v *logView) running(id ids.Container) bool {
+	v.nm.mu.Lock()
+	defer v.nm.mu.Unlock()
+	c := v.nm.containers[id]
+	return c != nil && c.end == nil
+}
+
+// local lists a container's logs on this node. It returns false if the node has nothing of the container.
+func (v *logView) local(id ids.Container) (containerLogs, bool) {
+	found := containerLogs{Container: id.String(), Node: v.nm.id.String(), Running: v.running(id), Files: []logs.File{}}
+	if v.app != nil {
+		found.Files = append(found.Files, v.app.logs.Files(id)...)
+	}
+	return found, found.Running || len(found.Files) > 0
+}
+
+// allLocal lists the application's containers on this node, with those that have no logs yet.
+func (v *logView) allLocal() (all []containerLogs) {
+	if v.app == nil {
+		return nil
+	}
+	containers := v.app.logs.Containers()
+	for _, c := range v.nm.selectContainers(func(c *container) bool { return c.app == v.app }) {
+		containers = append(containers, c.id)
+	}
+	slices.SortFunc(containers, ids.Container.Compare)
+	for _, id := range slices.Compact(containers) {
+		if found, ok := v.local(id); ok {
+			all = append(all, found)
+		}
+	}
+	return all
+}
+
+// scan visits the uploaded pieces of one container, or of all if only is nil. It is no error if there are none.
+func (v *logView) scan(only *ids.Container, node string, visit func(*logs.Piece) error) error {
+	if v.nm.archive == nil {
+		return nil
+	}
+	query := logs.Query{As: v.nm.daemonUser(), App: v.id, Owner: v.owner, Node: node, Allow: v.allow}
+	err := v.nm.archive.Scan(v.ctx, query, func(p *logs.Piece) error {
+		if only != nil && p.Container != *only {
+			return nil
+		}
+		return visit(p)
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// uploaded lists what is in the archive, with the pieces of each log counted as one.
+func (v *logView) uploaded(only *ids.Container) (all []containerLogs, err error) {
+	for _, node := range [...]string{v.nm.id.String(), ""} {
+		if node != "" && only == nil || len(all) > 0 || err != nil {
+			continue // a link to one container leads to its own node, which spares reading the others' uploads
+		}
+		containers, files := map[ids.Container]int{}, map[[2]string]int{}
+		err = v.scan(only, node, func(p *logs.Piece) error {
+			if _, ok := containers[p.Container]; !ok {
+				containers[p.Container] = len(all)
+				all = append(all, containerLogs{Container: p.Container.String(), Node: p.Node, Aggregated: true})
+			}
+			c := &all[containers[p.Container]]
+			if i, ok := files[[2]string{c.Container, p.Name}]; ok {
+				c.Files[i].Size, c.Files[i].Modified = c.Files[i].Size+p.Size, p.Modified
+			} else {
+				files[[2]string{c.Container, p.Name}], c.Files = len(c.Files), append(c.Files, p.File)
+			}
+			return nil
+		})
+	}
+	return all, err
+}
+
+// places lists a container's logs on this node and in the archive. It fails only if there are none in either.
+func (v *logView) places(id ids.Container) ([]containerLogs, error) {
+	all, err := v.uploaded(&id)
+	if found, ok := v.local(id); ok {
+		all = slices.Insert(all, 0, found)
+	}
+	if len(all) == 0 {
+		return nil, cmp.Or(err, httpErrorf(http.StatusNotFound, "there are no logs of %s on %s: they may have expired", id, v.nm.id))
+	}
+	return all, nil
+}
+
+// openLog is a log that has been found.
+type openLog struct {
+	logs.File
+	node       string
+	aggregated bool
+	// copy writes up to count bytes from offset.
+	copy  func(out io.Writer, offset, count int64) error
+	close func() error
+}
+
+const wholeLog = math.MaxInt64
+
+func (v *logView) open(id ids.Container, name string) (*openLog, error) {
+	if v.app != nil {
+		if file, info, err := v.app.logs.Open(id, name); err == nil {
+			copyPart := func(out io.Writer, offset, count int64) error {
+				_, err := io.Copy(out, io.NewSectionReader(file, offset, min(count, info.Size()-offset)))
+				return err
+			}
+			return &openLog{logs.File{Name: name, Size: info.Size(), Modified: info.ModTime()}, v.nm.id.String(), false, copyPart, file.Close}, nil
+		}
+	}
+	places, err := v.uploaded(&id)
+	for _, place := range places {
+		if i := slices.IndexFunc(place.Files, func(f logs.File) bool { return f.Name == name }); i >= 0 {
+			copyPart := func(out io.Writer, offset, count int64) error {
+				return v.copyUploaded(out, id, place.Node, name, offset, min(count, place.Files[i].Size-offset))
+			}
+			return &openLog{place.Files[i], place.Node, true, copyPart, func() error { return nil }}, nil
+		}
+	}
+	return nil, cmp.Or(err, httpErrorf(http.StatusNotFound, "%s has no log named %q on %s", id, name, v.nm.id))
+}
+
+func (v *logView) copyUploaded(out io.Writer, id ids.Container, node, name string, offset, count int64) error {
+	err := v.scan(&id, node, func(p *logs.Piece) error {
+		if p.Name != name {
+			return nil
+		}
+		if err := p.Skip(offset); err != nil {
+			return err
+		}
+		copied, err := io.Copy(out, io.LimitReader(p, count))
+		offset, count = max(offset-p.Size, 0), count-copied
+		return err
+	})
+	if count == 0 {
+		return nil // whatever else was damaged
+	}
+	return cmp.Or(err, io.ErrUnexpectedEOF)
+}

@@ -1,0 +1,64 @@
+package proctree
+
+import (
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// tick is the unit of CPU time in /proc, on every architecture that Go supports.
+const tick = 10 * time.Millisecond
+
+// Snapshot reads the processes that exist now.
+func Snapshot() (Table, error) {
+	dir, err := os.Open("/proc")
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(-1)
+	table := Table{}
+	buffer := make([]byte, 1024)
+	for _, name := range names {
+		if pid, err := strconv.Atoi(name); err == nil {
+			if process, ok := parseStat(pid, readStat(name, buffer)); ok {
+				table[process.Parent] = append(table[process.Parent], process)
+			}
+		}
+	}
+	return table, err
+}
+
+// readStat returns nothing for a process that has gone.
+func readStat(pid string, buffer []byte) string {
+	fd, err := syscall.Open("/proc/"+pid+"/stat", syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return ""
+	}
+	defer syscall.Close(fd)
+	n, _ := syscall.Read(fd, buffer)
+	return string(buffer[:max(n, 0)])
+}
+
+// parseStat reads the line that proc_pid_stat(5) describes. A process chooses its own name, parentheses and all.
+func parseStat(pid int, line string) (Process, bool) {
+	start, end := strings.IndexByte(line, '('), strings.LastIndexByte(line, ')')
+	fields := strings.Fields(line[end+1:])
+	if start < 0 || end < start || len(fields) < 22 {
+		return Process{}, false
+	}
+	field := func(number int) int64 {
+		value, _ := strconv.ParseInt(fields[number-3], 10, 64)
+		return value
+	}
+	return Process{
+		PID:          pid,
+		Parent:       int(field(4)),
+		Name:         line[start+1 : end],
+		CPU:          time.Duration(field(14)+field(15)+field(16)+field(17)) * tick,
+		VirtualBytes: field(23),
+		RSSBytes:     field(24) * int64(os.Getpagesize()),
+	}, true
+}

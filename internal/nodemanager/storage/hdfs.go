@@ -1,0 +1,143 @@
+package storage
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/colinmarc/hdfs/v2"
+	"github.com/colinmarc/hdfs/v2/hadoopconf"
+
+	"github.com/clew-project/clew/internal/hadoop/conf"
+	"github.com/clew-project/clew/internal/hadoop/token"
+)
+
+const (
+	hdfsTokenKind   = "HDFS_DELEGATION_TOKEN"
+	nameNodePort    = "8020"
+	completeTimeout = time.Minute
+)
+
+// hdfsSite holds the keys that the HDFS client reads.
+type hdfsSite hadoopconf.HadoopConf
+
+func readHDFSSite(r *conf.Reader) hdfsSite {
+	site := hdfsSite{}
+	for _, key := range append(r.Keys("dfs."), "hadoop.security.authentication") {
+		site[key] = r.Config.String(key, "")
+	}
+	return site
+}
+
+// nameNodes returns the addresses behind the host of a URL, which may be a nameservice.
+func (s hdfsSite) nameNodes(host string) []string {
+	if addresses := hadoopconf.HadoopConf(s).NamenodesForNameservice(host); len(addresses) > 0 {
+		return addresses
+	}
+	if _, _, err := net.SplitHostPort(host); err != nil {
+		host += ":" + nameNodePort
+	}
+	return []string{host}
+}
+
+func (s hdfsSite) connect(ctx context.Context, host string, user User) (FS, error) {
+	options := hdfs.ClientOptionsFromConf(hadoopconf.HadoopConf(s))
+	options.Addresses, options.User, options.DatanodeRecovery = s.nameNodes(host), user.Name, true
+	if options.KerberosClient != nil {
+		if options.Token = delegationToken(ctx, user.Credentials, host, options.Addresses); options.Token == nil {
+			return nil, fmt.Errorf("hdfs://%s uses Kerberos, and %s has no delegation token for it", host, user.Name)
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	options.NamenodeDialFunc = func(_ context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err == nil {
+			context.AfterFunc(ctx, func() { conn.Close() })
+		}
+		return conn, err
+	}
+	options.DatanodeDialFunc = options.NamenodeDialFunc
+	client, err := hdfs.NewClient(options)
+	if err != nil {
+		cancel()
+		return nil, fmt.Errorf("connect to hdfs://%s: %w", host, err)
+	}
+	return &hdfsFS{client, cancel}, nil
+}
+
+// delegationToken picks the token issued by this NameNode or nameservice, and no other: a token is a password.
+func delegationToken(ctx context.Context, credentials *token.Credentials, host string, addresses []string) *hdfs.Token {
+	if credentials == nil {
+		return nil
+	}
+	services := append([]string{"ha-hdfs:" + host}, addresses...)
+	for _, address := range addresses {
+		name, port, _ := net.SplitHostPort(address)
+		ips, _ := net.DefaultResolver.LookupHost(ctx, name)
+		for _, ip := range ips {
+			services = append(services, net.JoinHostPort(ip, port))
+		}
+	}
+	for _, t := range credentials.Tokens {
+		if t.GetKind() == hdfsTokenKind && slices.Contains(services, t.GetService()) {
+			return &hdfs.Token{Identifier: t.Identifier, Password: t.Password, Kind: t.GetKind(), Service: t.GetService()}
+		}
+	}
+	return nil
+}
+
+type hdfsFS struct {
+	*hdfs.Client
+	disconnect func()
+}
+
+func (h *hdfsFS) Open(path string) (fs.File, error) {
+	reader, err := h.Client.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	return hdfsFile{reader}, nil
+}
+
+func (h *hdfsFS) List(dir string) ([]fs.FileInfo, error) { return h.ReadDir(dir) }
+
+func (h *hdfsFS) Chmod(path string, mode fs.FileMode) error {
+	if mode&fs.ModeSticky != 0 {
+		mode = mode.Perm() | 0o1000 // the client passes the bits on as they are
+	}
+	return h.Client.Chmod(path, mode)
+}
+
+func (h *hdfsFS) Create(path string, mode os.FileMode) (io.WriteCloser, error) {
+	defaults, err := h.ServerDefaults()
+	if err != nil {
+		return nil, err
+	}
+	writer, err := h.CreateFile(path, defaults.Replication, defaults.BlockSize, mode)
+	return hdfsWriter{writer}, err
+}
+
+func (h *hdfsFS) Close() error {
+	defer h.disconnect()
+	return h.Client.Close()
+}
+
+type hdfsFile struct{ *hdfs.FileReader }
+
+func (f hdfsFile) Stat() (fs.FileInfo, error) { return f.FileReader.Stat(), nil }
+
+type hdfsWriter struct{ *hdfs.FileWriter }
+
+// Close waits until the NameNode has heard from the DataNodes, and so counts the file as complete.
+func (w hdfsWriter) Close() error {
+	for start := time.Now(); ; time.Sleep(10*time.Millisecond + time.Since(start)/2) {
+		if err := w.FileWriter.Close(); !hdfs.IsErrReplicating(err) || time.Since(start) > completeTimeout {
+			return err
+		}
+	}
+}

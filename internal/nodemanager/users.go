@@ -1,0 +1,141 @@
+package nodemanager
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/clew-project/clew/internal/acl"
+	"github.com/clew-project/clew/internal/hadoop/conf"
+	"github.com/clew-project/clew/internal/nodemanager/account"
+	"github.com/clew-project/clew/internal/nodemanager/logs"
+	"github.com/clew-project/clew/internal/security"
+	"github.com/clew-project/clew/internal/users"
+)
+
+const (
+	localUserKey  = lcePrefix + "nonsecure-mode.local-user"
+	limitUsersKey = lcePrefix + "nonsecure-mode.limit-users"
+	executorFile  = "container-executor.cfg"
+	maxNameBytes  = 255
+)
+
+// userPolicy decides whom containers run as, and who may read their logs.
+type userPolicy struct {
+	directory *users.Directory
+	// If asSubmitter is false, every container runs as shared, which is nil for the NodeManager's own user.
+	asSubmitter bool
+	shared      *account.Account
+
+	minUID                uint32
+	banned, allowedSystem []string
+
+	aclsEnabled bool
+	admins      acl.List
+}
+
+func readUserPolicy(r *conf.Reader, daemon string, personal bool) userPolicy {
+	p := userPolicy{directory: users.New(r), aclsEnabled: r.Bool("yarn.acl.enable", true), admins: acl.List{Users: []string{daemon}}}
+	if text, ok := r.Lookup("yarn.admin.acl"); ok {
+		p.admins = acl.Parse(text)
+		p.admins.Users = append(p.admins.Users, daemon)
+	}
+	switchesUsers := strings.HasSuffix(r.String(prefix+"container-executor.class", ""), ".LinuxContainerExecutor")
+	authenticated := security.UsesKerberos(r)
+	limitUsers, localUser := r.Bool(limitUsersKey, true), r.String(localUserKey, "nobody")
+	switch {
+	case personal:
+	case !isRoot() && switchesUsers:
+		r.Errorf(prefix+"container-executor.class", "clew has no setuid program: to run containers as other users, start the NodeManager as root")
+	case !isRoot():
+	case authenticated || !limitUsers:
+		if !authenticated {
+			r.Warnf(limitUsersKey, "without Kerberos, whoever can submit a job can run it as any user who is not banned")
+		}
+		p.asSubmitter = true
+		p.readExecutorFile(r)
+	default:
+		var err error
+		if p.shared, err = p.lookup(localUser); err != nil {
+			r.Errorf(localUserKey, "%v", err)
+		}
+	}
+	return p
+}
+
+// readExecutorFile takes from the file of Hadoop's setuid program the users that it would refuse.
+func (p *userPolicy) readExecutorFile(r *conf.Reader) {
+	p.minUID, p.banned = 1000, []string{"yarn", "mapred", "hdfs", "bin"}
+	if r.Dir() == "" {
+		return
+	}
+	text, err := conf.ReadFile(r.Path(executorFile))
+	if err == nil {
+		text, err = conf.DecodeText(text)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		r.Report(conf.Problem{Message: err.Error()})
+	}
+	for i, line := range strings.Split(string(text), "\n") {
+		line, _, _ = strings.Cut(line, "#")
+		key, value, _ := strings.Cut(line, "=")
+		if key, value = strings.TrimSpace(key), strings.TrimSpace(value); value == "" {
+			continue
+		}
+		switch key {
+		case "banned.users":
+			p.banned = conf.SplitList(value)
+		case "allowed.system.users":
+			p.allowedSystem = conf.SplitList(value)
+		case "min.user.id":
+			uid, err := strconv.ParseUint(value, 10, 32)
+			if p.minUID = uint32(uid); err != nil {
+				r.Report(conf.Problem{Origin: conf.Origin{File: r.Path(executorFile), Line: i + 1}, Key: key, Message: "not a user id"})
+			}
+		}
+	}
+}
+
+func (p *userPolicy) lookup(name string) (*account.Account, error) {
+	found, err := p.directory.Account(name)
+	if err != nil {
+		return nil, fmt.Errorf("containers cannot run as %s on this node: %w", name, err)
+	}
+	if found.UID == 0 {
+		return nil, fmt.Errorf("containers never run as root, which %s is", name)
+	}
+	return &account.Account{Name: name, UID: found.UID, GID: found.GID, Groups: found.GroupIDs}, nil
+}
+
+// accountFor returns whom a user's containers run as.
+func (p *userPolicy) accountFor(user string) (*account.Account, error) {
+	// The name becomes a directory, and an item of comma-separated lists.
+	if user == "" || user == "." || user == ".." || len(user) > maxNameBytes || strings.ContainsAny(user, "/,\x00\n") {
+		return nil, fmt.Errorf("%.300q cannot be a user's name", user)
+	}
+	if !p.asSubmitter {
+		return p.shared, nil
+	}
+	if slices.Contains(p.banned, user) {
+		return nil, fmt.Errorf("containers may not run as %s: see banned.users in %s", user, executorFile)
+	}
+	found, err := p.lookup(user)
+	if err == nil && found.UID < p.minUID && !slices.Contains(p.allowedSystem, user) {
+		return nil, fmt.Errorf("containers may not run as %s, whose uid %d is below %d: see min.user.id and allowed.system.users in %s",
+			user, found.UID, p.minUID, executorFile)
+	}
+	return found, err
+}
+
+// mayView reports whether a named user may read an application's logs.
+func (p *userPolicy) mayView(name, realName string, access logs.Access) bool {
+	if !p.aclsEnabled || name == access.Owner {
+		return true
+	}
+	viewer, _ := p.directory.User(name) // without groups, the name may still be listed
+	viewer.Name, viewer.RealName = name, realName
+	return p.admins.Allows(viewer) || acl.Parse(access.View).Allows(viewer)
+}

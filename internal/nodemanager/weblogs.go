@@ -1,0 +1,222 @@
+package nodemanager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/clew-project/clew/internal/ids"
+	"github.com/clew-project/clew/internal/nodemanager/logs"
+	"github.com/clew-project/clew/internal/security"
+)
+
+const (
+	// arrivalTimeout is how long a follower waits for a container that has been allocated but not yet started.
+	arrivalTimeout = 30 * time.Second
+	// stalledReaderTimeout is long, because the reader may be a pager.
+	stalledReaderTimeout = time.Hour
+	javaTime             = "Mon Jan 02 15:04:05 -0700 2006"
+	plainText            = "text/plain; charset=utf-8"
+)
+
+// queryNumber returns a parameter, or the fallback if it is absent.
+func queryNumber(r *http.Request, name string, fallback int64) (int64, error) {
+	text := r.URL.Query().Get(name)
+	if text == "" {
+		return fallback, nil
+	}
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		return 0, httpErrorf(http.StatusBadRequest, "%s must be a number of bytes, not %.50q", name, text)
+	}
+	return n, nil
+}
+
+// stream sends each write at once, and gives up on a reader that has stalled.
+type stream struct {
+	w       http.ResponseWriter
+	started bool
+}
+
+func (s *stream) Write(p []byte) (int, error) {
+	s.started = true
+	control := http.NewResponseController(s.w)
+	_ = control.SetWriteDeadline(time.Now().Add(stalledReaderTimeout))
+	n, err := s.w.Write(p)
+	return n, errors.Join(err, control.Flush(), control.SetWriteDeadline(time.Time{}))
+}
+
+// end returns an error that can still be the status of the reply. Otherwise it breaks the reply off, so that it cannot pass for whole.
+func (s *stream) end(err error) error {
+	if err != nil && s.started {
+		panic(http.ErrAbortHandler)
+	}
+	return err
+}
+
+func (nm *NodeManager) getAppLogs(w http.ResponseWriter, r *http.Request) error {
+	id, err := pathID(r, "app", ids.ParseApp)
+	if err != nil {
+		return err
+	}
+	v, err := nm.viewLogs(w, r, id)
+	if err != nil {
+		return err
+	}
+	all := v.allLocal()
+	if r.URL.Query().Get("aggregated") == "true" {
+		var uploaded []containerLogs
+		uploaded, err = v.uploaded(nil)
+		all = mergeLogs(all, uploaded)
+	}
+	if len(all) == 0 && err == nil {
+		err = httpErrorf(http.StatusNotFound, "%s has no logs of %s", nm.id, id)
+	}
+	if len(all) == 0 {
+		return err
+	}
+	nm.warnIf(err, "cannot read all uploaded logs", "app", id)
+	writeJSON(w, http.StatusOK, all)
+	return nil
+}
+
+// mergeLogs lists each container once, and each of its logs once. A local log hides an uploaded one of its name.
+func mergeLogs(local, uploaded []containerLogs) (merged []containerLogs) {
+	all := slices.Concat(local, uploaded)
+	slices.SortStableFunc(all, func(a, b containerLogs) int { return strings.Compare(a.Container, b.Container) })
+	for _, c := range all {
+		if len(merged) == 0 || merged[len(merged)-1].Container != c.Container {
+			merged = append(merged, c)
+			continue
+		}
+		last := &merged[len(merged)-1]
+		last.Files = append(last.Files, c.Files...)
+		slices.SortStableFunc(last.Files, func(a, b logs.File) int { return strings.Compare(a.Name, b.Name) })
+		last.Files = slices.CompactFunc(last.Files, func(a, b logs.File) bool { return a.Name == b.Name })
+	}
+	return merged
+}
+
+func (nm *NodeManager) getRawLog(w http.ResponseWriter, r *http.Request) error {
+	offset, err := queryNumber(r, "offset", 0)
+	if err != nil {
+		return err
+	}
+	var ended <-chan struct{}
+	if id, err := ids.ParseContainer(r.PathValue("container")); err == nil && r.URL.Query().Get("follow") == "true" && security.VisitorOf(r).User != "" {
+		ended = nm.awaitArrival(r.Context(), id)
+	}
+	v, id, err := nm.viewContainerLogs(w, r)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", plainText)
+	out := &stream{w: w}
+	if ended != nil {
+		if err := v.app.logs.Follow(r.Context(), out, id, r.PathValue("file"), offset, ended); !errors.Is(err, fs.ErrNotExist) {
+			return out.end(err)
+		}
+	}
+	log, err := v.open(id, r.PathValue("file"))
+	if err != nil {
+		return err
+	}
+	defer log.close()
+	return out.end(log.copy(out, logs.Start(offset, log.Size), wholeLog))
+}
+
+// awaitArrival returns the channel that closes when a container ends. It returns nil for one that has come and gone, or does not come.
+func (nm *NodeManager) awaitArrival(ctx context.Context, id ids.Container) <-chan struct{} {
+	ctx, cancel := context.WithTimeout(ctx, arrivalTimeout)
+	defer cancel()
+	for looked := false; ; looked = true {
+		nm.mu.Lock()
+		c, app, changed := nm.containers[id], nm.apps[id.Attempt.App], nm.changed
+		gone := app != nil && (app.finished() || app.hasRun(id))
+		nm.mu.Unlock()
+		if c != nil {
+			return c.ended
+		}
+		if gone || !looked && app != nil && len(app.logs.Files(id)) > 0 {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func aggregationType(aggregated bool) string {
+	if aggregated {
+		return "AGGREGATED"
+	}
+	return "LOCAL"
+}
+
+func (nm *NodeManager) getLogsInfo(w http.ResponseWriter, r *http.Request) error {
+	v, id, err := nm.viewContainerLogs(w, r)
+	if err != nil {
+		return err
+	}
+	places, err := v.places(id)
+	if err != nil {
+		return err
+	}
+	var infos []object
+	for _, place := range places {
+		files := []object{}
+		for _, file := range place.Files {
+			files = append(files, object{"fileName": file.Name, "fileSize": strconv.FormatInt(file.Size, 10), "lastModifiedTime": file.Modified.Format(javaTime)})
+		}
+		infos = append(infos, object{"containerId": place.Container, "nodeId": place.Node, "logAggregationType": aggregationType(place.Aggregated), "containerLogInfo": files})
+	}
+	writeJSON(w, http.StatusOK, object{"containerLogsInfo": infos})
+	return nil
+}
+
+// getFramedLog sends a log between the lines that `yarn logs` prints around it. A negative size asks for its end.
+func (nm *NodeManager) getFramedLog(w http.ResponseWriter, r *http.Request) error {
+	size, err := queryNumber(r, "size", wholeLog)
+	if err != nil {
+		return err
+	}
+	contentType, ok := map[string]string{"": plainText, "text": plainText, "octet-stream": "application/octet-stream"}[r.URL.Query().Get("format")]
+	if !ok {
+		return httpErrorf(http.StatusBadRequest, "the format must be text or octet-stream")
+	}
+	v, id, err := nm.viewContainerLogs(w, r)
+	if err != nil {
+		return err
+	}
+	log, err := v.open(id, r.PathValue("file"))
+	if err != nil {
+		return err
+	}
+	defer log.close()
+	w.Header().Set("Content-Type", contentType)
+	out, title, trailer := &stream{w: w}, fmt.Sprintf("Container: %s on %s", id, log.node), "End of LogType:"+log.Name
+	fmt.Fprintf(out, "%s\nLogAggregationType: %s\n%s\nLogType:%s\nLogLastModifiedTime:%s\nLogLength:%d\nLogContents:\n",
+		title, aggregationType(log.aggregated), strings.Repeat("=", len(title)), log.Name, log.Modified.Format(javaTime), log.Size)
+	offset := int64(0)
+	if size < 0 {
+		offset, size = logs.Start(size, log.Size), wholeLog
+	}
+	if err := log.copy(out, offset, size); err != nil {
+		return out.end(err)
+	}
+	caveat := ""
+	if v.running(id) {
+		caveat = fmt.Sprintf("This log file belongs to a running container (%s) and so may not be complete.", id)
+	}
+	_, err = io.WriteString(out, trailer+"."+caveat+"\n"+strings.Repeat("*", len(trailer)+50)+"\n\n")
+	return out.end(err)
+}
