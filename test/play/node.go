@@ -65,9 +65,13 @@ func (n *Node) obey(action yarnpb.NodeAction, diagnostics string) error {
 	return nil
 }
 
+// utilization is what every played node claims to use.
+var utilization = &yarnpb.ResourceUtilization{Pmem: new(int32(512)), Vmem: new(int32(1024)), Cpu: new(float32(0.5))}
+
 func (n *Node) status() *yarnpb.NodeStatus {
 	return &yarnpb.NodeStatus{
 		NodeId: yarnpb.NewNodeID(n.ID), ResponseId: new(n.responseID),
+		ContainersUtilization: utilization, NodeUtilization: utilization,
 		NodeHealthStatus: &yarnpb.NodeHealthStatus{IsNodeHealthy: new(true), HealthReport: new(""), LastHealthReportTime: new(int64(0))},
 	}
 }

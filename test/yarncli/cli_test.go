@@ -165,8 +165,10 @@ func runApplication(t *testing.T, c *rig.Cluster, stage *play.Stage) ids.App {
 	_, err = node.Heartbeat(ctx)
 	rig.Check(t, err)
 
-	_, err = stage.AddNode(ctx, play.NodeID(1), play.Size(8192, 8))
+	idle, err := stage.AddNode(ctx, play.NodeID(1), play.Size(8192, 8))
 	rig.Check(t, err)
 	rig.Check(t, c.AwaitNodes(2))
+	_, err = idle.Heartbeat(ctx)
+	rig.Check(t, err)
 	return master.ID
 }
