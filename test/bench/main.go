@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -40,6 +42,9 @@ func main() {
 		os.Exit(2)
 	}
 	rig.Enter(needs(plan)...)
+	// Idle threads that spin, and collections, would take time from the daemon that is being measured.
+	runtime.GOMAXPROCS(max(1, runtime.NumCPU()/2))
+	debug.SetGCPercent(800)
 	var failures error
 	table := tableHead
 	for _, r := range plan {
