@@ -167,6 +167,12 @@ func (n *node) takeOrders() *HeartbeatReply {
 	n.responseID = nextResponseID(n.responseID)
 	n.orders, n.lastReply = HeartbeatReply{Acknowledged: make([]ids.Container, 0, len(reply.Acknowledged))}, reply
 	reply.ResponseID = n.responseID
+	if n.rejoined {
+		// If that registration was a late duplicate, the node may have had its reply to this id already,
+		// and will drop this one. Orders to clean up are never repeated, so they wait for the next.
+		n.rejoined, n.orders.Acknowledged, n.orders.EndedApps = false, reply.Acknowledged, reply.EndedApps
+		reply.Acknowledged, reply.EndedApps = nil, nil
+	}
 	slices.SortFunc(reply.Stop, ids.Container.Compare)
 	slices.SortFunc(reply.EndedApps, ids.App.Compare)
 	reply.Stop, reply.EndedApps = slices.Compact(reply.Stop), slices.Compact(reply.EndedApps)

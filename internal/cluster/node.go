@@ -53,6 +53,7 @@ type node struct {
 	drain                 *Drain
 	running, apps         int // containers it has reported, and live applications that have run on it
 
+	rejoined   bool // it registered while active, and has had no reply since
 	responseID int32
 	beat       uint32         // counts its reports
 	listed     int            // the running containers that the latest one named
@@ -139,7 +140,7 @@ func (c *Cluster) join(n *node, r *Registration) {
 	n.info, n.total = r.Info, r.Total
 	n.label = c.labelOf(n)
 	n.responseID, n.lastReply, n.health = 0, nil, Health{}
-	if n.state.Active() {
+	if n.rejoined = n.state.Active(); n.rejoined {
 		for a := range c.liveApps() {
 			a.attempt().tokens.remove(n.slot) // it may have lost the keys that go with them
 		}
@@ -358,6 +359,7 @@ func (c *Cluster) appRan(n *node, a *app) {
 	if a.ranOn.add(n.slot) {
 		n.apps++
 		a.logs.Nodes++
+		a.report, n.report = nil, nil
 	}
 }
 

@@ -81,10 +81,11 @@ func (c *Cluster) recoverApp(record *AppRecord) {
 		return
 	}
 	c.setExpiry(a, cmp.Or(a.ExpiresMs, Never))
-	c.emitApp(AppRecovered, a)
-	if t := a.attempt(); t.recovered {
+	t := a.attempt()
+	if t.recovered {
 		c.resume(t)
-	} else {
+	}
+	if c.emitApp(AppRecovered, a); !t.recovered {
 		a.attempts = a.attempts[:len(a.attempts)-1]
 		c.retry(a, t.ID.Seq)
 	}

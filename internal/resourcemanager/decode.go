@@ -96,7 +96,7 @@ func split(data []byte, field uint64, visit func(scanner), others func([]byte) e
 	return err
 }
 
-func scanContainerID(s scanner) (id ids.Container) {
+func scanContainerID(s scanner, id *ids.Container) {
 	for s.next() {
 		switch s.tag {
 		case bytesTag(2):
@@ -105,7 +105,6 @@ func scanContainerID(s scanner) (id ids.Container) {
 			id.Seq = int64(s.value)
 		}
 	}
-	return id
 }
 
 func scanAttemptID(s scanner, id *ids.Attempt) {
@@ -136,7 +135,7 @@ func scanContainerStatus(s scanner) cluster.ContainerStatus {
 	for s.next() {
 		switch s.tag {
 		case bytesTag(1):
-			status.ID = scanContainerID(s.nested())
+			scanContainerID(s.nested(), &status.ID)
 		case varintTag(2):
 			status.Ended = yarnpb.ContainerState(s.value) == yarnpb.ContainerState_C_COMPLETE
 		case bytesTag(3):
@@ -183,5 +182,8 @@ type allocateRequest struct {
 }
 
 func (r *allocateRequest) UnmarshalVT(data []byte) error {
-	return split(data, 2, func(s scanner) { r.releases = append(r.releases, scanContainerID(s)) }, r.message.UnmarshalVT)
+	return split(data, 2, func(s scanner) {
+		r.releases = append(r.releases, ids.Container{})
+		scanContainerID(s, &r.releases[len(r.releases)-1])
+	}, r.message.UnmarshalVT)
 }

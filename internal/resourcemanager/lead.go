@@ -19,6 +19,9 @@ func (rm *ResourceManager) lead(queues *queueconf.Result) error {
 			return err
 		}
 		backend, rm.closers = file, append(rm.closers, file.Close)
+		if rm.options.wrapStore != nil {
+			backend = rm.options.wrapStore(file)
+		}
 	}
 	ready := make(chan struct{})
 	rm.leading.Go(func() { rm.stop(rm.serve(rm.ctx, backend, queues, func() { close(ready) })) })

@@ -21,6 +21,7 @@ import (
 	"github.com/clew-project/clew/internal/queueconf"
 	"github.com/clew-project/clew/internal/resource"
 	"github.com/clew-project/clew/internal/security"
+	"github.com/clew-project/clew/internal/store"
 )
 
 // Options says how to run a ResourceManager.
@@ -39,6 +40,9 @@ type Options struct {
 	ObserveRPC func(ipc.Outcome)
 	// ObserveBatch, if set, is called in the loop at the end of each batch.
 	ObserveBatch func(began time.Time)
+
+	// wrapStore lets tests make the disk fail.
+	wrapStore func(store.Backend) store.Backend
 }
 
 // Addrs are the host:port at which each service is reached.
