@@ -12,6 +12,7 @@ import (
 
 	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/resourcemanager"
+	"github.com/clew-project/clew/internal/web"
 )
 
 // daemonFlags are those of every command that runs daemons.
@@ -66,7 +67,9 @@ func startResourceManager(load func() (*conf.Config, error), dataDir string, log
 	if err != nil {
 		return nil, err
 	}
-	return resourcemanager.Start(resourcemanager.Options{Conf: c, Reload: load, DataDir: dataDir, Log: log})
+	options := resourcemanager.Options{Conf: c, Reload: load, DataDir: dataDir, Log: log}
+	web.Attach(&options)
+	return resourcemanager.Start(options)
 }
 
 func newResourceManagerCommand() *cobra.Command {
@@ -93,13 +96,11 @@ and it takes them over again from the state in --data.`,
 	})
 }
 
-// await returns at a signal, or once a daemon has stopped by itself, which it reports.
-func await(ctx context.Context, log *slog.Logger, stopped <-chan struct{}) bool {
+// await returns at a signal, or once a daemon has stopped by itself.
+func await(ctx context.Context, log *slog.Logger, stopped <-chan struct{}) {
 	select {
 	case <-ctx.Done():
 		log.Info(fmt.Sprint(context.Cause(ctx)))
-		return false
 	case <-stopped:
-		return true
 	}
 }

@@ -42,7 +42,9 @@ func newRoot() *cobra.Command {
 		newQueuesCommand(),
 	)
 	addGroup(root, "Daemons",
+		newUpCommand(),
 		newResourceManagerCommand(),
+		newNodeManagerCommand(),
 	)
 	root.AddCommand(newVersionCommand(), newShellMasterCommand())
 	return root

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -76,16 +77,23 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) (err error) {
 	}
 	// With a handler, a closed pipe is an error from Write and not the end of the process, so the job can be killed.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	config := client.Config{Dir: confFlag(cmd)}
-	c, err := client.New(config)
+	if !f.local {
+		return f.submit(cmd, confFlag(cmd))
+	}
+	level := slog.LevelError
+	if f.verbose {
+		level = slog.LevelInfo
+	}
+	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
+	return withThrowaway(cmd.Context(), confFlag(cmd), log, func(confDir string) error { return f.submit(cmd, confDir) })
+}
+
+func (f *runFlags) submit(cmd *cobra.Command, confDir string) error {
+	c, err := client.New(client.Config{Dir: confDir})
 	if err != nil {
 		return err
 	}
 	defer c.Close()
-	return f.submit(cmd, c)
-}
-
-func (f *runFlags) submit(cmd *cobra.Command, c *client.Client) error {
 	f.options.Stdout, f.options.Stderr = cmd.OutOrStdout(), cmd.ErrOrStderr()
 	f.options.Notify = func(message string) { notify(cmd, message) }
 	if f.verbose || !f.local && term.IsTerminal(int(os.Stderr.Fd())) {
