@@ -51,7 +51,8 @@ func findLogPolicy(class string) logPolicy {
 // wantsLogs applies the application's policy, or else the node's. The caller holds mu.
 func (nm *NodeManager) wantsLogs(c *container, status int32) bool {
 	policy := findLogPolicy(cmp.Or(c.app.record.LogRules.GetLogAggregationPolicyClassName(), nm.logPolicy))
-	return nm.archive == nil || policy == nil || policy(c.grant.GetContainerType() == yarnpb.ContainerType_APPLICATION_MASTER, status)
+	isMaster := c.grant.ContainerType != nil && *c.grant.ContainerType == yarnpb.ContainerType_APPLICATION_MASTER
+	return nm.archive == nil || policy == nil || policy(isMaster, status)
 }
 
 // planUploads prepares an application's uploads, and starts the rolling ones.

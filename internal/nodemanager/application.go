@@ -32,9 +32,8 @@ type application struct {
 	dirs    []string // on each local disk
 	logs    logs.Local
 
-	disk    sync.Mutex // orders the writes to its journal and the making of its directories
+	disk    sync.Mutex // orders the writes to its journal
 	appends int
-	made    map[string]bool
 
 	uploading sync.Mutex
 	uploader  logs.Uploader
@@ -92,7 +91,7 @@ func (r appRecord) withMaps() appRecord {
 
 // newApplication enters an application in the table. The caller holds mu.
 func (nm *NodeManager) newApplication(id ids.App, record appRecord) *application {
-	app := &application{id: id, access: *record.Access, account: record.Account, record: record, made: map[string]bool{}, logs: logs.Local{Account: record.Account}}
+	app := &application{id: id, access: *record.Access, account: record.Account, record: record, logs: logs.Local{Account: record.Account}}
 	for _, local := range nm.localPaths {
 		app.dirs = append(app.dirs, disks.AppDir(local, app.access.Owner, id))
 	}
@@ -213,14 +212,9 @@ func (nm *NodeManager) saveSpent(app *application, containers []ids.Container) {
 
 // makeAppDirs creates the application's directory on every good local disk, and on one log disk.
 func (nm *NodeManager) makeAppDirs(app *application, logDir string) error {
-	app.disk.Lock()
-	defer app.disk.Unlock()
 	for _, local := range nm.localDirs.Good() {
-		if dir := disks.AppDir(local, app.access.Owner, app.id); !app.made[dir] {
-			if err := disks.MakePrivate(local, app.access.Owner, app.account, dir); err != nil {
-				return err
-			}
-			app.made[dir] = true
+		if err := disks.MakePrivate(local, app.access.Owner, app.account, disks.AppDir(local, app.access.Owner, app.id)); err != nil {
+			return err
 		}
 	}
 	return app.account.Claim(filepath.Join(logDir, app.id.String()))

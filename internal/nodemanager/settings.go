@@ -120,7 +120,7 @@ func withNodeFiles(site *conf.Config) (*conf.Config, error) {
 		}
 	}
 	for _, property := range site.Properties() {
-		if value, _ := all.Raw(property.Key); value != property.Value {
+		if all.Origin(property.Key) != property.Origin {
 			all.Set(property.Key, property.Value)
 		}
 	}

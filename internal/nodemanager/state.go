@@ -192,7 +192,8 @@ func (nm *NodeManager) recoverContainer(id ids.Container) (resume func()) {
 	c := nm.restore(app, grant, record, attachErr == nil)
 	switch {
 	case record.End != nil:
-		return func() { nm.finish(c, *record.End); nm.cleanUp(c) }
+		nm.finish(c, *record.End)
+		return func() { nm.cleanUp(c) }
 	case record.Killed != nil:
 		c.cancel(*record.Killed)
 	case grant.GetNmHostAddr() != nm.id.String():

@@ -20,6 +20,7 @@ import (
 const (
 	// arrivalTimeout is how long a follower waits for a container that has been allocated but not yet started.
 	arrivalTimeout = 30 * time.Second
+	promptArrival  = 250 * time.Millisecond
 	// stalledReaderTimeout is long, because the reader may be a pager.
 	stalledReaderTimeout = time.Hour
 	javaTime             = "Mon Jan 02 15:04:05 -0700 2006"
@@ -105,13 +106,26 @@ func mergeLogs(local, uploaded []containerLogs) (merged []containerLogs) {
 }
 
 func (nm *NodeManager) getRawLog(w http.ResponseWriter, r *http.Request) error {
+	if r.URL.Query().Get("follow") != "true" {
+		return nm.sendLog(w, r, 0)
+	}
+	// A container that does not come soon may be one whose logs have long been uploaded.
+	err := nm.sendLog(w, r, promptArrival)
+	if known, _ := errors.AsType[statusError](err); known.status == http.StatusNotFound {
+		return nm.sendLog(w, r, arrivalTimeout)
+	}
+	return err
+}
+
+// sendLog follows the log if patience, the time to wait for its container, is not zero.
+func (nm *NodeManager) sendLog(w http.ResponseWriter, r *http.Request, patience time.Duration) error {
 	offset, err := queryNumber(r, "offset", 0)
 	if err != nil {
 		return err
 	}
-	var ended <-chan struct{}
-	if id, err := ids.ParseContainer(r.PathValue("container")); err == nil && r.URL.Query().Get("follow") == "true" && security.VisitorOf(r).User != "" {
-		ended = nm.awaitArrival(r.Context(), id)
+	var followed *container
+	if id, err := ids.ParseContainer(r.PathValue("container")); err == nil && patience > 0 && security.VisitorOf(r).User != "" {
+		followed = nm.awaitArrival(r.Context(), id, patience)
 	}
 	v, id, err := nm.viewContainerLogs(w, r)
 	if err != nil {
@@ -119,8 +133,8 @@ func (nm *NodeManager) getRawLog(w http.ResponseWriter, r *http.Request) error {
 	}
 	w.Header().Set("Content-Type", plainText)
 	out := &stream{w: w}
-	if ended != nil {
-		if err := v.app.logs.Follow(r.Context(), out, id, r.PathValue("file"), offset, ended); !errors.Is(err, fs.ErrNotExist) {
+	if followed != nil && followed.app == v.app {
+		if err := v.app.logs.Follow(r.Context(), out, id, r.PathValue("file"), offset, followed.ended); !errors.Is(err, fs.ErrNotExist) {
 			return out.end(err)
 		}
 	}
@@ -132,20 +146,17 @@ func (nm *NodeManager) getRawLog(w http.ResponseWriter, r *http.Request) error {
 	return out.end(log.copy(out, logs.Start(offset, log.Size), wholeLog))
 }
 
-// awaitArrival returns the channel that closes when a container ends. It returns nil for one that has come and gone, or does not come.
-func (nm *NodeManager) awaitArrival(ctx context.Context, id ids.Container) <-chan struct{} {
-	ctx, cancel := context.WithTimeout(ctx, arrivalTimeout)
+// awaitArrival returns nil for a container that has come and gone, or does not come in time.
+func (nm *NodeManager) awaitArrival(ctx context.Context, id ids.Container, patience time.Duration) *container {
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for looked := false; ; looked = true {
+	for {
 		nm.mu.Lock()
 		c, app, changed := nm.containers[id], nm.apps[id.Attempt.App], nm.changed
 		gone := app != nil && (app.finished() || app.hasRun(id))
 		nm.mu.Unlock()
-		if c != nil {
-			return c.ended
-		}
-		if gone || !looked && app != nil && len(app.logs.Files(id)) > 0 {
-			return nil
+		if c != nil || gone {
+			return c
 		}
 		select {
 		case <-changed:

@@ -47,6 +47,9 @@ func MakeShared(dir string) error {
 
 // MakePrivate creates dir, which lies below UserDir(local, user), for the account that the user's containers run as.
 func MakePrivate(local, user string, owner *account.Account, dir string) error {
+	if _, err := os.Lstat(dir); err == nil {
+		return nil
+	}
 	if err := MakeShared(UserDir(local, "")); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 )
 
@@ -25,8 +26,8 @@ func Create(path string, record any) error {
 	return os.Rename(path+".tmp", path)
 }
 
-// Append adds the fields of change to the record at path.
-func Append(path string, change any) error { return write(path, os.O_APPEND, "", change) }
+// Append adds the fields of change to the record at path. It starts a new line, in case a full disk cut the last one short.
+func Append(path string, change any) error { return write(path, os.O_APPEND, "\n", change) }
 
 func write(path string, flags int, prefix string, record any) error {
 	line := bytes.NewBufferString(prefix)
@@ -44,7 +45,7 @@ func write(path string, flags int, prefix string, record any) error {
 	return file.Close()
 }
 
-// Read fills record from the file at path. A last line that was never finished does not count.
+// Read fills record from the file at path. A line that was never finished does not count.
 func Read(path string, record any) error {
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -59,9 +60,9 @@ func Read(path string, record any) error {
 		return fmt.Errorf("%s does not start with a version", path)
 	}
 	number := 1
-	for line := range bytes.Lines(data[:bytes.LastIndexByte(data, '\n')+1]) {
+	for line := range bytes.SplitSeq(data, []byte("\n")) {
 		number++
-		if err := json.Unmarshal(line, record); err != nil {
+		if err := json.NewDecoder(bytes.NewReader(line)).Decode(record); err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 			return fmt.Errorf("%s:%d: %w", path, number, err)
 		}
 	}

@@ -93,7 +93,7 @@ func parseUser(text string) *syscall.Credential {
 }
 
 // record appends fields to the journal. Should that fail, the NodeManager reports the container as lost.
-func record(fields string) { _, _ = syscall.Write(JournalFD, []byte("{"+fields+"}\n")) }
+func record(fields string) { _, _ = syscall.Write(JournalFD, []byte("\n{"+fields+"}\n")) }
 
 // run returns the container's exit code once none of its processes is left.
 func run(s settings) int {
