@@ -36,7 +36,7 @@ func TestClewNodeUnderHadoop(t *testing.T) {
 // shell returns the arguments that run a script, which the nodes have to localise, in count containers.
 func shell(tag, count, script string) []string {
 	dir := rig.WriteFiles(rig.TempDir("script"), map[string]string{"task.sh": script})
-	return []string{"-application_tags", tag, "-num_containers", count, "-shell_script", filepath.Join(dir, "task.sh")}
+	return []string{"-application_tags", tag, "-num_containers", count, "-localize_files", filepath.Join(dir, "task.sh"), "-shell_command", "bash task.sh"}
 }
 
 // outputs returns what an application's tasks have written so far, by container.
@@ -73,7 +73,7 @@ func shellFails(t *testing.T, c *rig.Cluster) {
 		t.Error("the client reports success")
 	}
 	app := c.AwaitApp(t, "failure", rig.Ended)
-	if app.GetFinalApplicationStatus() != yarnpb.FinalApplicationStatus_APP_FAILED || !strings.Contains(app.GetDiagnostics(), "failed=2") {
+	if app.GetFinalApplicationStatus() != yarnpb.FinalApplicationStatus_APP_FAILED || !strings.Contains(app.GetDiagnostics(), "failed = 2") {
 		t.Errorf("the application is %v: %s; want two failed tasks", app.GetFinalApplicationStatus(), app.GetDiagnostics())
 	}
 }
