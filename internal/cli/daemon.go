@@ -57,8 +57,11 @@ func (f *daemonFlags) prepare(cmd *cobra.Command) (log *slog.Logger, err error) 
 		log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
 	}
 	slog.SetDefault(log)
-	f.data, err = filepath.Abs(f.data)
-	return log, err
+	if f.data, err = filepath.Abs(f.data); err != nil {
+		return nil, err
+	}
+	// Each daemon decides who may enter its own directory. The parent may be shared with one whose containers must.
+	return log, os.MkdirAll(filepath.Dir(f.data), 0o755)
 }
 
 // startResourceManager is the one place where the ResourceManager is put together. It calls load again for each refresh.

@@ -32,7 +32,7 @@ type Identity struct {
 // NewIdentity returns the identity of a client. As in Hadoop, an empty user means HADOOP_USER_NAME or else the
 // process's own, and HADOOP_PROXY_USER names someone to act for. Under Kerberos the user is whoever ran kinit.
 func NewIdentity(r *conf.Reader, user string) *Identity {
-	id := &Identity{user: cmp.Or(user, os.Getenv("HADOOP_USER_NAME"), users.Self()), scheme: WebScheme(r), protection: protections(r)}
+	id := &Identity{user: cmp.Or(user, os.Getenv("HADOOP_USER_NAME"), users.Self()), scheme: WebScheme(r), protection: Protections(r)}
 	if proxied := os.Getenv("HADOOP_PROXY_USER"); proxied != "" {
 		id.user, id.realUser = proxied, id.user
 	}

@@ -42,7 +42,8 @@ func webUsesKerberos(r *conf.Reader) bool {
 
 func principalKey(role Role) string { return "yarn." + string(role) + ".principal" }
 
-func protections(r *conf.Reader) (levels []ipc.Protection) {
+// Protections returns the levels of hadoop.rpc.protection, or none if it is unset.
+func Protections(r *conf.Reader) (levels []ipc.Protection) {
 	const key = "hadoop.rpc.protection"
 	known := map[string]ipc.Protection{"authentication": ipc.Authentication, "integrity": ipc.Integrity, "privacy": ipc.Privacy}
 	for _, name := range r.Strings(key, "") {

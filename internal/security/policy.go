@@ -4,6 +4,7 @@ package security
 
 import (
 	"cmp"
+	"crypto/rand"
 	"crypto/tls"
 	"log/slog"
 	"math"
@@ -41,6 +42,7 @@ type Policy struct {
 	ownerOnly bool
 	uid       int // of the daemon
 	webHosts  []string
+	cookieKey []byte
 	anonymous bool        // whether HTTP callers may stay nameless
 	tls       *tls.Config // nil for plain HTTP
 	rules     atomic.Pointer[rules]
@@ -65,10 +67,11 @@ func New(r *conf.Reader, role Role, log *slog.Logger) *Policy {
 		ownerOnly: r.Bool(OwnerOnlyKey, false),
 		uid:       os.Getuid(),
 		webHosts:  webHosts(r, role),
+		cookieKey: []byte(rand.Text()),
 		anonymous: r.Bool("hadoop.http.authentication.simple.anonymous.allowed", !isKerberos(r, webAuthenticationKey)),
 		tls:       serverTLS(r),
 
-		conf: r.Config, user: users.Self(), names: nameRules(r), protection: protections(r), negotiates: webUsesKerberos(r),
+		conf: r.Config, user: users.Self(), names: nameRules(r), protection: Protections(r), negotiates: webUsesKerberos(r),
 		maxFrameBytes: r.IntIn("ipc.maximum.data.length", 16<<20, 1<<20, math.MaxInt32),
 	}
 	if UsesKerberos(r) {

@@ -3,6 +3,8 @@ package security
 import (
 	"bytes"
 	"context"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +17,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/hadoop/ipc"
@@ -270,6 +273,56 @@ func TestWebIdentity(t *testing.T) {
 	if status, _ := request(t, serveWeb(t, strict), "GET /status", nil); status != http.StatusUnauthorized {
 		t.Errorf("an anonymous caller got %d", status)
 	}
+}
+
+func TestCookieLogin(t *testing.T) {
+	p, _ := policyOf(t, conf.New())
+	server := serveWeb(t, p)
+	cookieOf := func(method, path string) string {
+		w := httptest.NewRecorder()
+		server.Config.Handler.ServeHTTP(w, httptest.NewRequest(method, "http://localhost"+path, nil))
+		value, _, _ := strings.Cut(w.Header().Get("Set-Cookie"), ";")
+		return value
+	}
+	if cookie := cookieOf("GET", "/?user.name=alice") + cookieOf("OPTIONS", "/"); cookie != "" {
+		t.Errorf("a browser or a nameless client got %s", cookie)
+	}
+	good, old := cookieOf("OPTIONS", "/?user.name=alice"), httptest.NewRecorder()
+	p.setCookie(old, "alice", time.Now().Add(-time.Second))
+	for cookie, want := range (settings{good: "user=alice.", strings.Replace(good, "u=alice", "u=admin", 1): "user=.", old.Header().Get("Set-Cookie"): "user=."}) {
+		if _, body := request(t, server, "GET /status", settings{"Cookie": cookie}); body != want {
+			t.Errorf("%s: got %q, want %q", cookie, body, want)
+		}
+	}
+}
+
+func TestHTTPS(t *testing.T) {
+	donor := httptest.NewTLSServer(nil) // for its certificate, which is for 127.0.0.1
+	donor.Close()
+	key, _ := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
+	path := filepath.Join(t.TempDir(), "both.pem")
+	_ = os.WriteFile(path, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600)
+	c := conf.Of(settings{"yarn.http.policy": "HTTPS_ONLY", certificateKey: path, privateKeyKey: path})
+	p, _ := policyOf(t, c)
+	listener, err := p.ListenWeb("127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := &http.Server{Handler: serveWeb(t, p).Config.Handler, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, 0)}
+	go server.Serve(listener) //nolint:errcheck // it ends with the test
+	defer server.Close()
+	get := func() error {
+		id := NewIdentity(c.Reader(), "alice")
+		r, _ := id.NewRequest(t.Context(), "GET", listener.Addr().String(), "/logs", nil, nil)
+		response, err := id.Do(r)
+		if err == nil && (response.Body.Close() != nil || response.StatusCode != http.StatusOK) {
+			return errors.New(response.Status)
+		}
+		return err
+	}
+	expect(t, "unknown authority", get(), "certificate")
+	c.Set(authoritiesKey, path)
+	expect(t, "known authority", get(), "")
 }
 
 func TestOwnerOnly(t *testing.T) {

@@ -119,6 +119,10 @@ func (p *Policy) Authenticate(next http.Handler) http.Handler {
 			http.Error(w, err.Error(), status)
 			return
 		}
+		if r.Method == http.MethodOptions {
+			p.logIn(w, v)
+			return
+		}
 		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), visitorKey{}, v)))
 	})
 }
@@ -134,8 +138,10 @@ func (p *Policy) identify(w http.ResponseWriter, r *http.Request) (v Visitor, st
 		return v, http.StatusForbidden, v.whyAnonymous
 	}
 	query := r.URL.Query()
-	switch {
+	switch known := p.cookieUser(r); {
 	case v.whyAnonymous != nil:
+	case known != "":
+		v.User = known
 	case p.negotiates:
 		v.User, err = p.negotiate(w, r, v.peer)
 	case p.ownerOnly && query.Get("user.name") == "":

@@ -81,7 +81,7 @@ func StartKDC(t testing.TB, users ...string) *KDC {
 		t.Fatal(err)
 	}
 	t.Setenv("KRB5_CONFIG", filepath.Join(k.Dir, "krb5.conf"))
-	t.Setenv("KRB5CCNAME", k.ticketCache("yarn/localhost"))
+	t.Setenv("KRB5CCNAME", k.TicketCache("yarn/localhost"))
 	return k
 }
 
@@ -104,11 +104,12 @@ func (k *KDC) env() []string {
 
 // As gives cmd a user's ticket. Without it, a command of a Kerberised cluster has none.
 func (k *KDC) As(user string, cmd *exec.Cmd) *exec.Cmd {
-	cmd.Env = append(cmd.Env, "KRB5CCNAME="+k.ticketCache(user))
+	cmd.Env = append(cmd.Env, "KRB5CCNAME="+k.TicketCache(user))
 	return cmd
 }
 
-func (k *KDC) ticketCache(user string) string {
+// TicketCache returns the file that holds a user's ticket.
+func (k *KDC) TicketCache(user string) string {
 	cache := filepath.Join(k.Dir, strings.ReplaceAll(user, "/", "-")+".ticket")
 	if _, err := os.Stat(cache); err != nil {
 		Run(k.t, k.tool("bin/kinit", "-c", cache, "-kt", k.Keytab, user))

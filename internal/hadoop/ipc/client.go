@@ -199,6 +199,7 @@ func (c *Client) connect(ctx context.Context, protocol string) (*clientConn, err
 	conn, err := c.dial(ctx, address, protocol)
 	if err == nil {
 		c.conn.Store(conn)
+		go conn.readReplies()
 	}
 	switch {
 	case c.ctx.Err() != nil:

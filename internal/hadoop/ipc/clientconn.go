@@ -175,11 +175,15 @@ func (c *clientConn) handleFrame(frame []byte) error {
 	if c.protected == nil {
 		return c.handlePlain(frame)
 	}
+	return c.unwrap(frame, c.handlePlain)
+}
+
+func (c *clientConn) unwrap(frame []byte, handle func(plain []byte) error) error {
 	id, _, body, err := scanReply(frame)
 	if err != nil {
 		return err
 	}
-	return c.protected.feed(id, body, plainSink{c, c.handlePlain})
+	return c.protected.feed(id, body, plainSink{c, handle})
 }
 
 func (c *clientConn) handlePlain(frame []byte) error {

@@ -30,7 +30,6 @@ func (c *Client) dial(ctx context.Context, address, protocol string) (*clientCon
 		socket.Close()
 		return nil, err
 	}
-	go conn.readReplies()
 	return conn, nil
 }
 

@@ -14,11 +14,16 @@ import (
 	"github.com/colinmarc/hdfs/v2/hadoopconf"
 
 	"github.com/clew-project/clew/internal/hadoop/conf"
+	"github.com/clew-project/clew/internal/hadoop/ipc"
 	"github.com/clew-project/clew/internal/hadoop/token"
+	"github.com/clew-project/clew/internal/hadoop/yarnpb"
+	"github.com/clew-project/clew/internal/security"
 )
 
 const (
 	hdfsTokenKind   = "HDFS_DELEGATION_TOKEN"
+	protectionKey   = "hadoop.rpc.protection"
+	hdfsProtocol    = "org.apache.hadoop.hdfs.protocol.ClientProtocol"
 	nameNodePort    = "8020"
 	completeTimeout = time.Minute
 )
@@ -28,7 +33,7 @@ type hdfsSite hadoopconf.HadoopConf
 
 func readHDFSSite(r *conf.Reader) hdfsSite {
 	site := hdfsSite{}
-	for _, key := range append(r.Keys("dfs."), "hadoop.security.authentication") {
+	for _, key := range append(r.Keys("dfs."), "hadoop.security.authentication", protectionKey) {
 		site[key] = r.Config.String(key, "")
 	}
 	return site
@@ -62,12 +67,31 @@ func (s hdfsSite) connect(ctx context.Context, host string, user User) (FS, erro
 		return conn, err
 	}
 	options.DatanodeDialFunc = options.NamenodeDialFunc
+	s.protect(ctx, &options)
 	client, err := hdfs.NewClient(options)
 	if err != nil {
 		cancel()
 		return nil, fmt.Errorf("connect to hdfs://%s: %w", host, err)
 	}
 	return &hdfsFS{client, cancel}, nil
+}
+
+// protect takes the NameNode's handshake over where hadoop.rpc.protection asks for more than the client library can do.
+func (s hdfsSite) protect(ctx context.Context, options *hdfs.ClientOptions) {
+	levels := security.Protections(conf.Of(map[string]string{protectionKey: s[protectionKey]}).Reader())
+	if options.Token == nil || len(levels) == 0 || levels[0] == ipc.Authentication {
+		return
+	}
+	held := &yarnpb.Token{Identifier: options.Token.Identifier, Password: options.Token.Password}
+	options.Token, options.KerberosClient = nil, nil
+	options.NamenodeDialFunc = func(_ context.Context, _, address string) (net.Conn, error) {
+		conn, err := ipc.NewClient(ipc.ClientConfig{Addresses: []string{address}, Token: held, Protection: levels}).Tunnel(ctx, hdfsProtocol)
+		if err != nil {
+			return nil, err
+		}
+		context.AfterFunc(ctx, func() { conn.Close() })
+		return impatientConn{conn}, nil
+	}
 }
 
 // delegationToken picks the token issued by this NameNode or nameservice, and no other: a token is a password.
