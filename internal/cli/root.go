@@ -34,6 +34,7 @@ func newRoot() *cobra.Command {
 		newRunCommand(),
 		newAppsCommand(),
 		newAppCommand(),
+		newWhyCommand(),
 		newLogsCommand(),
 		newKillCommand(),
 	)

@@ -36,6 +36,7 @@ func (s *Server) start(rm *resourcemanager.ResourceManager) (http.Handler, error
 func (s *Server) Routes() []route.Route {
 	return slices.Concat(
 		healthRoutes(),
+		whyRoutes(),
 		yarnrest.Routes(&s.recorder),
 	)
 }

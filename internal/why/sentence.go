@@ -63,11 +63,13 @@ func (w *wording) admissionClause(b *scheduler.Blocker) string {
 	return fmt.Sprintf("its ApplicationMaster needs %s, and the masters in %s already hold %s of the %s allowed", need, queueOf(b), used, limit)
 }
 
+const failureLead = "; the last attempt failed with: "
+
 func (w *wording) startingSentence() string {
 	m := w.master()
 	sentence := fmt.Sprintf("Waiting for the ApplicationMaster of attempt %d to start and register on %s", m.Attempt, m.Node)
 	if m.LastFailure != "" {
-		sentence += "; the last attempt failed with: " + strings.TrimSuffix(firstLine(m.LastFailure), ".")
+		sentence += failureLead + strings.TrimSuffix(firstLine(m.LastFailure), ".")
 	}
 	return sentence + "."
 }

@@ -29,6 +29,8 @@ type Group struct {
 	App       string `json:"app"`
 	WaitingMs int64  `json:"waitingMs"`
 	Sentence  string `json:"sentence"`
+
+	app *cluster.AppReport
 }
 
 // All summarises every waiting application.
@@ -68,10 +70,10 @@ func All(c *cluster.Cluster) *Summary {
 	for _, t := range tallies {
 		if app, err := c.App(t.longest.Spec().ID); err == nil {
 			w := newWording(c, app)
-			t.App, t.Sentence = app.Submission.ID.String(), w.sentence(t.blocker)
+			t.app, t.App, t.Sentence = app, app.Submission.ID.String(), w.sentence(t.blocker)
 			t.Pending, t.PendingText = w.amounts(t.pending), w.types.Format(t.pending)
+			summary.Groups = append(summary.Groups, t.Group)
 		}
-		summary.Groups = append(summary.Groups, t.Group)
 	}
 	slices.SortFunc(summary.Groups, func(a, b Group) int {
 		return cmp.Or(cmp.Compare(b.WaitingMs, a.WaitingMs), cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Code, b.Code))

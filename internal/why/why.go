@@ -30,6 +30,8 @@ type Report struct {
 	// WaitingMs is the length of the wait under way. WaitedMs is the application's whole waiting time, by class.
 	WaitingMs int64            `json:"waitingMs"`
 	WaitedMs  map[string]int64 `json:"waitedMs"`
+
+	app *cluster.AppReport
 }
 
 // Deadlock reports that masters hold all the room that their own work needs.
@@ -84,6 +86,8 @@ type Holder struct {
 	Holds Amounts `json:"holds"`
 	// Text is Holds for people.
 	Text string `json:"text"`
+
+	app *cluster.AppReport
 }
 
 // NodeCount is the number of nodes that a cause applies to.
@@ -110,7 +114,7 @@ func App(c *cluster.Cluster, id ids.App) (*Report, error) {
 	w := newWording(c, app)
 	r := &Report{
 		App: id.String(), Name: app.Submission.Name, User: app.Submission.User, Queue: app.Queue,
-		State: string(app.State), Causes: []Cause{}, WaitedMs: map[string]int64{},
+		State: string(app.State), Causes: []Cause{}, WaitedMs: map[string]int64{}, app: app,
 	}
 	times := app.Waits
 	if w.scheduled != nil {
@@ -157,11 +161,10 @@ func (w *wording) cause(from *scheduler.Cause) Cause {
 		cause.Changes = append(cause.Changes, Change{fix.Source, fix.Value, fix.ValueForAll})
 	}
 	for _, h := range from.Holders {
-		holder := Holder{App: h.App.String(), User: h.User, Queue: h.Queue, Holds: w.amounts(h.Holds), Text: w.types.Format(h.Holds)}
 		if app, err := w.cluster.App(h.App); err == nil {
-			holder.Name = app.Submission.Name
+			holder := Holder{h.App.String(), app.Submission.Name, h.User, h.Queue, w.amounts(h.Holds), w.types.Format(h.Holds), app}
+			cause.Holders = append(cause.Holders, holder)
 		}
-		cause.Holders = append(cause.Holders, holder)
 	}
 	if b.Code == scheduler.AMStarting {
 		cause.Master = w.master()

@@ -1,12 +1,15 @@
 package why
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/clew-project/clew/internal/cluster"
 	"github.com/clew-project/clew/internal/ids"
@@ -359,8 +362,8 @@ func TestReportNamesHoldersSettingAndLaterCauses(t *testing.T) {
 		t.Fatal(diff)
 	}
 	wantSetting := &scheduler.Source{Key: queueconf.CapacityPrefix + "root.a.maximum-capacity", Value: "50", File: "capacity-scheduler.xml", Line: 7}
-	wantHolders := []Holder{{"application_1_0001", "job", "ann", "root.a", Amounts{resource.MemoryName: 8192, resource.VCoresName: 8}, "8192 MB, 8 vcores"}}
-	if diff := cmp.Diff(wantSetting, r.Causes[1].Setting) + cmp.Diff(wantHolders, r.Causes[1].Holders); diff != "" {
+	wantHolders := []Holder{{"application_1_0001", "job", "ann", "root.a", Amounts{resource.MemoryName: 8192, resource.VCoresName: 8}, "8192 MB, 8 vcores", nil}}
+	if diff := cmp.Diff(wantSetting, r.Causes[1].Setting) + cmp.Diff(wantHolders, r.Causes[1].Holders, cmpopts.IgnoreUnexported(Holder{})); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -426,5 +429,26 @@ func TestSummaryGroupsByQueueAndCause(t *testing.T) {
 	want := []string{"root.a queue-running-apps 2 3072 MB, 2 vcores application_1_0002 3000", "root.b queue-maximum 1 1024 MB, 1 vcore application_1_0004 0"}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+type stranger struct{}
+
+func (stranger) MayView(*cluster.AppReport) bool { return false }
+func (stranger) MayList(*cluster.AppReport) bool { return false }
+
+func TestStrangerSeesNeitherFailuresNorHolders(t *testing.T) {
+	s := newSite(t, twoQueues(settings{"root.a.max-parallel-apps": "1"}))
+	s.addNodes(1, 8192).slowStart = true
+	first := s.submit("ann", "root.a", 1024)
+	s.must(s.FailAttempt(ids.Attempt{App: first, Seq: 1}, "a private message"))
+	second := s.submit("bob", "root.a", 1024)
+	private := regexp.MustCompile(`a private message|"holders"`)
+	for _, answer := range []interface{ Restrict(Reader) }{s.why(first), s.why(second), All(s.Cluster)} {
+		before, _ := json.Marshal(answer)
+		answer.Restrict(stranger{})
+		if after, _ := json.Marshal(answer); !private.Match(before) || private.Match(after) {
+			t.Errorf("before: %s\nafter: %s", before, after)
+		}
 	}
 }

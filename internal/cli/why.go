@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clew-project/clew/internal/scheduler"
+	"github.com/clew-project/clew/internal/web/webclient"
+	"github.com/clew-project/clew/internal/why"
+)
+
+func newWhyCommand() *cobra.Command {
+	return addJSONFlag(&cobra.Command{
+		Use:   "why [APP]",
+		Short: "Say why an application waits, and what to change",
+		Long: `Say what holds an application back, who has the resources, which setting is responsible, and the smallest
+change that would let it run. For one that has ended, say how long it waited and for what.
+With no application, sum up all waiting work by queue and cause.`,
+		Example: `  clew why
+  clew why application_1700000000000_0001
+  clew why application_1700000000000_0001 --json`,
+		Args:              cobra.MatchAll(cobra.MaximumNArgs(1), appIDs),
+		ValidArgsFunction: completeApps(activeStates),
+		RunE: withWeb(func(cmd *cobra.Command, c *webclient.Client, args []string) error {
+			if len(args) == 0 {
+				var summary why.Summary
+				if err := c.Get(cmd.Context(), "/clew/v1/why", nil, &summary); err != nil {
+					return err
+				}
+				return show(cmd, summary, func(s *sheet) { listWaits(s, &summary) })
+			}
+			var report why.Report
+			if err := c.Get(cmd.Context(), "/clew/v1/apps/"+mustAppID(args[0]).String()+"/why", nil, &report); err != nil {
+				return err
+			}
+			return show(cmd, report, func(s *sheet) { explainWait(s, &report) })
+		}),
+	})
+}
+
+func listWaits(s *sheet, summary *why.Summary) {
+	if summary.Apps == 0 {
+		s.row("No application is waiting.")
+		return
+	}
+	s.row("QUEUE", "CLASS", "CAUSE", "APPS", "NEVER", "PENDING", "LONGEST", "APPLICATION")
+	for _, g := range summary.Groups {
+		s.row(g.Queue, g.Class, g.Code, g.Apps, g.Never, g.PendingText, why.Duration(g.WaitingMs), g.App)
+	}
+	if longest := summary.Groups[0]; longest.App != "" {
+		s.row()
+		s.row(longest.App + ": " + longest.Sentence)
+	}
+}
+
+func explainWait(s *sheet, r *why.Report) {
+	s.row(r.Sentence)
+	if r.Deadlock != nil {
+		s.row(r.Deadlock.Sentence)
+	}
+	s.row()
+	s.field("Application", fmt.Sprintf("%s (%s), user %s, queue %s, %s", r.App, r.Name, r.User, r.Queue, r.State))
+	if !r.Waiting {
+		return
+	}
+	s.field("Waiting for", why.Duration(r.WaitingMs))
+	var waited []string
+	for class := range scheduler.ClassCount {
+		if ms := r.WaitedMs[class.String()]; ms > 0 {
+			waited = append(waited, fmt.Sprint(class, " ", why.Duration(ms)))
+		}
+	}
+	s.field("In all", strings.Join(waited, ", "))
+	for i, cause := range r.Causes {
+		s.row()
+		s.field("Cause", fmt.Sprintf("%s (%s)", cause.Code, cause.Class))
+		if i > 0 {
+			s.field("", cause.Sentence)
+		}
+		explainCause(s, &cause)
+	}
+}
+
+func explainCause(s *sheet, cause *why.Cause) {
+	if at := cause.Setting; at != nil {
+		origin := "default"
+		if at.File != "" {
+			origin = fmt.Sprintf("%s:%d", at.File, at.Line)
+		}
+		s.field("Setting", fmt.Sprintf("%s = %s (%s)", at.Key, at.Value, origin))
+	}
+	var holders, nodes []string
+	for _, h := range cause.Holders {
+		holders = append(holders, printable(fmt.Sprintf("%s (%s), user %s, queue %s: %s", h.App, h.Name, h.User, h.Queue, h.Text), ""))
+	}
+	for _, n := range cause.Nodes {
+		nodes = append(nodes, fmt.Sprint(n.Count, " ", n.Text))
+	}
+	s.field("Held by", strings.Join(holders, "\n"))
+	s.field("Nodes", strings.Join(nodes, ", "))
+	if m := cause.Master; m != nil {
+		s.field("Container", m.Container)
+		s.field("Last failure", m.LastFailure)
+	}
+	s.field("Suggestion", cause.Suggestion)
+}

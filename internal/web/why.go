@@ -1,0 +1,30 @@
+package web
+
+import (
+	"github.com/clew-project/clew/internal/resourcemanager"
+	"github.com/clew-project/clew/internal/web/route"
+	"github.com/clew-project/clew/internal/why"
+)
+
+func whyRoutes() []route.Route {
+	return []route.Route{
+		route.Get("/clew/v1/apps/{app}/why", route.Anyone, route.JSON(explainApp)),
+		route.Get("/clew/v1/why", route.Anyone, route.JSON(explainAll)),
+	}
+}
+
+func explainApp(r *route.Request) (*why.Report, error) {
+	report, err := route.Read(r, func(v *resourcemanager.View) (*why.Report, error) { return why.App(v.Cluster, r.App.Submission.ID) })
+	if err == nil {
+		report.Restrict(r.Session)
+	}
+	return report, err
+}
+
+func explainAll(r *route.Request) (*why.Summary, error) {
+	summary, err := route.Read(r, func(v *resourcemanager.View) (*why.Summary, error) { return why.All(v.Cluster), nil })
+	if err == nil {
+		summary.Restrict(r.Session)
+	}
+	return summary, err
+}
