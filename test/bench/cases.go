@@ -65,7 +65,7 @@ var (
 
 func allCases() []benchCase {
 	plain := queueTree(teams, nil, "")
-	drf := rig.Props{"resource-calculator": "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator"}
+	drf := rig.Props{"resource-calculator": rig.DominantCalculator}
 	userLimits := rig.Props{"minimum-user-limit-percent": "1", "user-limit-factor": "1", "maximum-applications": "10000"}
 	return []benchCase{
 		{"fifo", "FIFO; 1,000 nodes, 1,000 applications", withDefault, fifo(), throughput(saturated)},

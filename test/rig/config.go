@@ -32,6 +32,9 @@ const (
 	FairScheduler     = schedulerPackage + "fair.FairScheduler"
 )
 
+// DominantCalculator is the value of yarn.scheduler.capacity.resource-calculator that counts every resource.
+const DominantCalculator = "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator"
+
 // Config describes a cluster. Both implementations get the same files.
 type Config struct {
 	RM   Impl

@@ -14,7 +14,7 @@ import (
 var dynamicAllocation = rig.Props{
 	"spark.executor.instances": "",
 }.With(rig.Props{
-	"enabled": "true", "maxExecutors": "2", "executorIdleTimeout": "2s", "schedulerBacklogTimeout": "200ms",
+	"enabled": "true", "maxExecutors": "2", "executorIdleTimeout": "2s",
 }.Under("spark.dynamicAllocation."))
 
 // gpuDiscovery is the script with which an executor learns which GPUs are its own.
@@ -24,7 +24,7 @@ echo "{\"name\": \"gpu\", \"addresses\": [\"$CUDA_VISIBLE_DEVICES\"]}"
 
 func TestDynamicAllocationAndProfiles(t *testing.T) {
 	config := rig.OfSubject(2)
-	config.Yarn = rig.Props{"yarn.resource-types": "yarn.io/gpu"}
+	config.Yarn = rig.Props{"yarn.resource-types": "yarn.io/gpu", "yarn.scheduler.capacity.resource-calculator": rig.DominantCalculator}
 	config.PerNM = []rig.Props{nil, {"yarn.nodemanager.resource-type.yarn.io/gpu": "1"}}
 	c := rig.StartFor(t, config)
 	s := startSession(t, c, "cluster", dynamicAllocation.With(rig.Props{
