@@ -109,6 +109,15 @@ func (c *calculator) scaleDown(v *resource.Vector, by float64) (scaled resource.
 	return scaled
 }
 
+// nameOneVCore gives limits on memory alone the one vcore that Hadoop shows with them. It limits nothing.
+func (c *calculator) nameOneVCore(limits ...*resource.Vector) {
+	for _, limit := range limits {
+		if c.dims == 1 {
+			limit[resource.VCores] = min(limit[resource.Memory], 1)
+		}
+	}
+}
+
 func roundUp(amount, step int64) int64 {
 	if step&(step-1) == 0 && step > 1 {
 		return (amount + step - 1) &^ (step - 1) // the usual case, without a division

@@ -23,7 +23,7 @@ type QueueInfo struct {
 	StarvedSinceMs int64
 
 	// Apps counts all applications here and below, and RunningApps those past the running limits.
-	// In a leaf, ActiveApps have been admitted and ActiveUsers ask for containers.
+	// In a leaf, ActiveApps have been admitted, or under Fair have a master, and ActiveUsers ask for containers.
 	Apps, RunningApps, ActiveApps, ActiveUsers int
 	// AMUsed, AMLimit and UserAMLimit are for leaves.
 	AMUsed, AMLimit, UserAMLimit resource.Vector
@@ -125,6 +125,7 @@ func (s *Scheduler) QueueInfo(q *Queue, partition string) QueueInfo {
 		info.AMUsed, info.AMLimit = acct.am.used, s.queueAMLimit(acct, s.amFraction(acct))
 	}
 	if s.cfg.Policy == Fair {
+		info.ActiveApps -= q.waitingAMs
 		info.FairShare, info.CappedDemand = s.fairShare(q), acct.cappedDemand()
 		return info
 	}
@@ -133,6 +134,7 @@ func (s *Scheduler) QueueInfo(q *Queue, partition string) QueueInfo {
 	if q.leaf && s.cfg.Policy == Capacity {
 		info.MaxApps, info.MaxAppsPerUser, info.UserLimit = q.maxApps, s.maxApplicationsPerUser(q), *acct.userLimit(ownLane)
 		info.UserAMLimit = s.userAMLimit(acct, 1, s.amFraction(acct), q.cfg.UserLimitFactor)
+		p.calc.nameOneVCore(&info.AMLimit, &info.UserAMLimit, &info.UserLimit)
 	}
 	return info
 }
@@ -153,6 +155,7 @@ func (s *Scheduler) QueueUsers(q *Queue, partition string) []UserInfo {
 		if s.cfg.Policy == Capacity {
 			info.Limit = p.calc.scaleDown(leaf.userLimit(ownLane), u.weight)
 			info.AMLimit = s.userAMLimit(leaf, u.weight, s.amFraction(leaf), q.cfg.UserLimitFactor)
+			p.calc.nameOneVCore(&info.Limit, &info.AMLimit)
 		}
 		users = append(users, info)
 	}

@@ -45,11 +45,12 @@ type Node struct {
 	finished []byte                                    // more of them, encoded
 }
 
-// AddNode registers a node.
-func (s *Stage) AddNode(ctx context.Context, id ids.Node, size *yarnpb.Resource) (*Node, error) {
+// AddNode registers a node, which may report a label of its own.
+func (s *Stage) AddNode(ctx context.Context, id ids.Node, size *yarnpb.Resource, label ...*yarnpb.NodeLabel) (*Node, error) {
 	n := &Node{ID: id, stage: s, tracker: s.connect(s.addr.Tracker, rig.User(), nil), statuses: map[ids.Container]*yarnpb.ContainerStatus{}}
 	response, err := ipc.Call(ctx, n.tracker, yarnpb.RegisterNodeManager, &yarnpb.RegisterNodeManagerRequest{
 		NodeId: yarnpb.NewNodeID(id), HttpPort: new(id.Port + 1), Resource: size, NmVersion: new(rig.HadoopVersion), NodeStatus: n.status(),
+		NodeLabels: &yarnpb.NodeLabels{NodeLabels: label},
 	})
 	if err != nil {
 		return nil, err

@@ -66,6 +66,14 @@ func (s *Stage) ClientAs(user string) *ipc.Client {
 	return s.users[user]
 }
 
+// ActFor makes realUser send all of user's later calls to the client port, as a proxy.
+func (s *Stage) ActFor(realUser, user string) {
+	client := ipc.NewClient(ipc.ClientConfig{Addresses: []string{s.addr.Client}, User: user, RealUser: realUser})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.users[user], s.closers = client, append(s.closers, func() { client.Close() })
+}
+
 func (s *Stage) connect(address, user string, token *yarnpb.Token) *ipc.Client {
 	client := ipc.NewClient(ipc.ClientConfig{Addresses: []string{address}, User: user, Token: token})
 	s.onClose(func() { client.Close() })
