@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -51,16 +50,9 @@ func LocalFile(path string) (File, error) {
 }
 
 func (f File) proto() (*yarnpb.LocalResource, error) {
-	source, err := url.Parse(f.URL)
-	if err != nil || source.Scheme == "" || source.Path == "" {
-		return nil, fmt.Errorf("%q is not a URL such as file:///path or hdfs://host/path", f.URL)
-	}
-	location := &yarnpb.URL{Scheme: &source.Scheme, File: &source.Path, Port: new(int32(-1))}
-	if source.Host != "" {
-		location.Host = new(source.Hostname())
-	}
-	if port, err := strconv.ParseUint(source.Port(), 10, 16); err == nil {
-		*location.Port = int32(port)
+	location, err := yarnpb.ParseURL(f.URL)
+	if err != nil {
+		return nil, err
 	}
 	kind := yarnpb.LocalResourceType_FILE
 	if f.Unpack {

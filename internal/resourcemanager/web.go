@@ -8,6 +8,7 @@ import (
 	"github.com/clew-project/clew/internal/hadoop/yarnpb"
 	"github.com/clew-project/clew/internal/ids"
 	"github.com/clew-project/clew/internal/placement"
+	"github.com/clew-project/clew/internal/resource"
 	"github.com/clew-project/clew/internal/scheduler"
 )
 
@@ -23,6 +24,12 @@ func (rm *ResourceManager) Backlog() (clients, urgent int) {
 	}
 	return 0, 0
 }
+
+// MasterAddress returns where an attempt's AM takes calls, or "N/A" and -1.
+func MasterAddress(t *cluster.AttemptRecord) (host string, port int32) { return masterAddress(t) }
+
+// AbsolutePart returns the amounts of a quota that are not a percentage or a weight.
+func AbsolutePart(amounts scheduler.Amounts) resource.Vector { return absolutePart(amounts) }
 
 // App reports on an application, whatever the caller's rights on it.
 func (s *Session) App(id ids.App) (*cluster.AppReport, error) { return s.app(id) }

@@ -6,8 +6,11 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/resourcemanager"
 	"github.com/clew-project/clew/internal/web/figures"
+	"github.com/clew-project/clew/internal/web/metrics"
+	"github.com/clew-project/clew/internal/web/proxy"
 	"github.com/clew-project/clew/internal/web/route"
 	"github.com/clew-project/clew/internal/web/yarnrest"
 )
@@ -16,6 +19,8 @@ import (
 type Server struct {
 	rm       *resourcemanager.ResourceManager
 	recorder figures.Recorder
+	metrics  *metrics.Metrics
+	proxy    *proxy.Proxy
 }
 
 // Attach makes a ResourceManager that is started with these options serve everything on its web port.
@@ -25,18 +30,24 @@ func Attach(options *resourcemanager.Options) *Server {
 	return s
 }
 
-func (s *Server) start(rm *resourcemanager.ResourceManager) (http.Handler, error) {
+func (s *Server) start(rm *resourcemanager.ResourceManager) (_ http.Handler, err error) {
 	r := rm.Conf().Reader()
-	s.rm = rm
+	toActive := newPeers(r).redirect
+	s.rm, s.metrics = rm, metrics.New(r, &s.recorder)
+	if s.proxy, err = proxy.Start(rm, r, toActive); err != nil {
+		return nil, err
+	}
 	rm.Observe(s.recorder.Observe)
-	return route.NewTable(rm, s.Routes(), newPeers(r).redirect), r.Err()
+	return route.NewTable(rm, s.Routes(r), toActive), r.Err()
 }
 
 // Routes returns every route of the web port.
-func (s *Server) Routes() []route.Route {
+func (s *Server) Routes(r *conf.Reader) []route.Route {
 	return slices.Concat(
 		healthRoutes(),
 		whyRoutes(),
-		yarnrest.Routes(&s.recorder),
+		yarnrest.Routes(r, &s.recorder),
+		s.metrics.Routes(),
+		s.proxy.Routes(),
 	)
 }

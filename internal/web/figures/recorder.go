@@ -10,6 +10,7 @@ import (
 
 	"github.com/clew-project/clew/internal/cluster"
 	"github.com/clew-project/clew/internal/hadoop/ipc"
+	"github.com/clew-project/clew/internal/ids"
 	"github.com/clew-project/clew/internal/placement"
 	"github.com/clew-project/clew/internal/resource"
 	"github.com/clew-project/clew/internal/resourcemanager"
@@ -26,6 +27,11 @@ type Counters struct {
 	Preempted, WouldBePreempted Losses
 	// TimeToGuarantee has the episodes that have ended.
 	TimeToGuarantee Histogram
+}
+
+// AllGranted counts the containers of every locality.
+func (c *Counters) AllGranted() int64 {
+	return c.Granted[scheduler.NodeLocal] + c.Granted[scheduler.RackLocal] + c.Granted[scheduler.OffSwitch]
 }
 
 // Losses sums the victims of preemption.
@@ -48,6 +54,7 @@ type Recorder struct {
 	pruneAt int
 	masters MasterDelays
 	grants  rate
+	last    LastOperations
 
 	calls   sync.Map // from ipc.MethodName to *Calls
 	batches sharedHistogram
@@ -60,12 +67,32 @@ type Recorder struct {
 // MasterDelays time the starts of managed ApplicationMasters, each from the start of its attempt.
 type MasterDelays struct{ Allocated, Launched, Registered Histogram }
 
+// LastOperations are the latest grant, release and preemption.
+type LastOperations struct{ Grant, Release, Preemption Operation }
+
+// Operation is something that happened to a container. Queue is empty if it has not happened yet.
+type Operation struct {
+	Queue     string
+	Node      ids.Node
+	Container ids.Container
+}
+
+func (o *Operation) set(e *cluster.Event) {
+	if e != nil {
+		*o = Operation{e.Queue, e.Container.Node.ID, e.Container.ID(e.App.ID)}
+	}
+}
+
+// Last must run in the loop.
+func (r *Recorder) Last() LastOperations { return r.last }
+
 // Observe is a resourcemanager.Observer.
 func (r *Recorder) Observe(v *resourcemanager.View, events []cluster.Event) {
 	r.follow(v)
 	var granted int64
 	var path string
 	var leaf *queueCounters
+	var grant, release *cluster.Event
 	for i := range events {
 		e := &events[i]
 		if e.Queue != path && e.Queue != "" { // events come in runs, and there are two for every container
@@ -73,6 +100,7 @@ func (r *Recorder) Observe(v *resourcemanager.View, events []cluster.Event) {
 		}
 		switch e.Kind {
 		case cluster.ContainerGranted:
+			grant = e
 			granted++
 			for q := leaf; q != nil; q = q.parent {
 				q.Granted[e.Container.Locality]++
@@ -81,6 +109,9 @@ func (r *Recorder) Observe(v *resourcemanager.View, events []cluster.Event) {
 				r.masterAllocated(v, e)
 			}
 		case cluster.ContainerEnded:
+			if release = e; e.Exit == cluster.ExitPreempted {
+				r.last.Preemption.set(e)
+			}
 			for q := leaf; q != nil; q = q.parent {
 				q.Released++
 			}
@@ -88,6 +119,8 @@ func (r *Recorder) Observe(v *resourcemanager.View, events []cluster.Event) {
 			r.observeRare(e)
 		}
 	}
+	r.last.Grant.set(grant)
+	r.last.Release.set(release)
 	r.grants.add(v.NowMs(), granted)
 	r.prune(v.Scheduler())
 }

@@ -2,6 +2,7 @@ package figures
 
 import (
 	"iter"
+	"strings"
 
 	"github.com/clew-project/clew/internal/cluster"
 	"github.com/clew-project/clew/internal/placement"
@@ -149,6 +150,14 @@ func (q *Queue) State() string {
 // Preemptable reports whether the queue's containers can be taken for another queue.
 func (q *Queue) Preemptable(config *scheduler.Config) bool {
 	return config.Preemption.Enabled && !q.Config.NoPreemption
+}
+
+// FairPolicyName spells a Fair queue's order as Hadoop's replies do.
+func FairPolicyName(order scheduler.Order) string {
+	if order == scheduler.OrderFair {
+		return order.String()
+	}
+	return strings.ToUpper(order.String())
 }
 
 // AppCounts counts live applications as Hadoop's metrics do: one is running from its first container on.

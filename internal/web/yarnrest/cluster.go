@@ -5,7 +5,6 @@ import (
 	"github.com/clew-project/clew/internal/resource"
 	"github.com/clew-project/clew/internal/resourcemanager"
 	"github.com/clew-project/clew/internal/scheduler"
-	"github.com/clew-project/clew/internal/users"
 	"github.com/clew-project/clew/internal/version"
 	"github.com/clew-project/clew/internal/web/figures"
 	"github.com/clew-project/clew/internal/web/route"
@@ -37,7 +36,7 @@ func (a *api) info(r *route.Request) error {
 
 func userInfo(r *route.Request) error {
 	return reply(r, "clusterUserInfo", mapped, func(d *document) {
-		d.text("rmLoginUser", users.Self())
+		d.text("rmLoginUser", r.RM.Security().User())
 		if r.Visitor.User != "" {
 			d.text("requestedUser", r.Visitor.User)
 		}

@@ -245,6 +245,10 @@ func AppendFloat(buf []byte, value float32) []byte {
 
 // resources writes Hadoop's ResourceInfo.
 func (d *document) resources(name string, amount resource.Vector) {
+	d.object(name, func() { d.amountFields(amount) })
+}
+
+func (d *document) amountFields(amount resource.Vector) {
 	encoded, known := d.amounts[amount]
 	if !known {
 		if encoded = d.encodeAmount(amount); d.amounts == nil || len(d.amounts) >= maxAmounts {
@@ -252,7 +256,7 @@ func (d *document) resources(name string, amount resource.Vector) {
 		}
 		d.amounts[amount] = encoded
 	}
-	d.object(name, func() { d.buf = append(d.buf, encoded...) })
+	d.buf = append(d.buf, encoded...)
 }
 
 func (d *document) encodeAmount(amount resource.Vector) string {

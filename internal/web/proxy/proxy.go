@@ -1,0 +1,196 @@
+// Package proxy serves applications' own pages, such as Spark's UI, at /proxy/<application>/.
+//
+// It has a port of its own, to which the web port redirects. An application's scripts therefore run in another origin
+// than the console and the REST API, and cannot act there with the viewer's rights.
+package proxy
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/clew-project/clew/internal/cluster"
+	"github.com/clew-project/clew/internal/hadoop/conf"
+	"github.com/clew-project/clew/internal/resourcemanager"
+	"github.com/clew-project/clew/internal/security"
+	"github.com/clew-project/clew/internal/web/route"
+)
+
+const (
+	portKey = "clew.resourcemanager.proxy.port"
+	// defaultPort is that of Hadoop's stand-alone proxy.
+	defaultPort = 9099
+	userCookie  = "clew-user"
+)
+
+// Proxy is the listener on the proxy port.
+type Proxy struct {
+	scheme, port string
+	transport    *http.Transport
+}
+
+// Start listens on the host of the web port, until the ResourceManager closes.
+func Start(rm *resourcemanager.ResourceManager, r *conf.Reader, onStandby route.Handler) (*Proxy, error) {
+	p := &Proxy{scheme: security.WebScheme(r)}
+	listener, err := p.listen(rm.Security(), r)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", portKey, err)
+	}
+	_, p.port, _ = net.SplitHostPort(listener.Addr().String())
+	p.transport = newTransport(listener.Addr().(*net.TCPAddr).IP, r)
+	server := &http.Server{
+		Handler:  rememberUser(rm.Security().Authenticate(route.NewTable(rm, p.OwnRoutes(), onStandby))),
+		ErrorLog: slog.NewLogLogger(rm.Log().Handler(), slog.LevelDebug), ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
+	}
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			rm.Log().Error("the application proxy has stopped", "error", err)
+		}
+	}()
+	rm.OnClose(func() error {
+		defer p.transport.CloseIdleConnections()
+		defer listener.Close() // in case Serve has not begun
+		return server.Close()
+	})
+	return p, nil
+}
+
+// listen takes any free port if the web port is not a default one, or if the default is taken: only redirects name it.
+func (p *Proxy) listen(policy *security.Policy, r *conf.Reader) (net.Listener, error) {
+	service := conf.RMWeb
+	if p.scheme == "https" {
+		service = conf.RMWebTLS
+	}
+	host, webPort, _ := net.SplitHostPort(r.RMBindAddress(service, r.LocalRMID()))
+	port := 0
+	if webPort == fmt.Sprint(service.Port) {
+		port = defaultPort
+	}
+	listener, err := policy.ListenWeb(net.JoinHostPort(host, fmt.Sprint(r.IntIn(portKey, port, 0, 65535))))
+	if err != nil && !r.Has(portKey) {
+		return policy.ListenWeb(net.JoinHostPort(host, "0"))
+	}
+	return listener, err
+}
+
+// Routes returns those of the web port.
+func (p *Proxy) Routes() []route.Route {
+	const all = "/proxy/{rest...}"
+	return []route.Route{route.Get(all, route.Anyone, p.redirect), route.Put(all, route.User, p.redirect), route.Post(all, route.User, p.redirect)}
+}
+
+// OwnRoutes returns those of the proxy port.
+func (p *Proxy) OwnRoutes() []route.Route {
+	const page = "/proxy/{app}/{rest...}"
+	return []route.Route{route.Get(page, route.Anyone, p.show), route.Put(page, route.Modifier, p.forward), route.Post(page, route.Modifier, p.forward)}
+}
+
+// redirect drops the mark that an application puts in the path when it sends a direct visitor to the proxy.
+func (p *Proxy) redirect(r *route.Request) error {
+	target := url.URL{
+		Scheme: p.scheme, Host: net.JoinHostPort((&url.URL{Host: r.Host}).Hostname(), p.port),
+		Path: "/proxy/" + strings.TrimPrefix(r.PathValue("rest"), "redirect/"), RawQuery: r.URL.RawQuery,
+	}
+	http.Redirect(r.Writer, r.Request, target.String(), http.StatusTemporaryRedirect)
+	return nil
+}
+
+// rememberUser carries a claimed name on to the links of an application's page, which know nothing of user.name.
+// The cookie is no credential: it says what the query could have said, and Authenticate judges it the same.
+func rememberUser(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if name := r.URL.Query().Get("user.name"); name != "" {
+			http.SetCookie(w, &http.Cookie{Name: userCookie, Value: url.QueryEscape(name), Path: "/proxy/", HttpOnly: true, SameSite: http.SameSiteLaxMode})
+		} else if cookie, err := r.Cookie(userCookie); err == nil && !strings.Contains(cookie.Value, "&") {
+			r.URL.RawQuery = strings.TrimPrefix(r.URL.RawQuery+"&user.name="+cookie.Value, "&")
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// show lets in an anonymous visitor only where the ACLs let in everyone.
+func (p *Proxy) show(r *route.Request) error {
+	if !r.Session.MayView(r.App) {
+		return refuse(r)
+	}
+	// Spark kills a job on a GET with a query, which a link on another site must not bring about.
+	if r.Header.Get("Sec-Fetch-Site") == "cross-site" && withoutIdentity(r.URL.RawQuery) != "" {
+		http.Redirect(r.Writer, r.Request, base(r)+"/", http.StatusFound)
+		return nil
+	}
+	return p.forward(r)
+}
+
+// refuse sends a browser that has given no name to the console, which asks for one and comes back.
+func refuse(r *route.Request) error {
+	err := r.Visitor.RequireUser(r.Writer)
+	switch {
+	case err == nil:
+		return route.Errorf(http.StatusForbidden, "user %s may not view %s", r.Visitor.User, r.App.Submission.ID)
+	case r.Writer.Header().Get("WWW-Authenticate") == "PseudoAuth" && strings.Contains(r.Header.Get("Accept"), "text/html"):
+		return toConsole(r, "/ui")
+	}
+	return route.Errorf(http.StatusUnauthorized, "%v", err)
+}
+
+func toConsole(r *route.Request, below string) error {
+	http.Redirect(r.Writer, r.Request, r.RM.WebURL()+"/#/apps/"+r.App.Submission.ID.String()+below, http.StatusFound)
+	return nil
+}
+
+func base(r *route.Request) string { return "/proxy/" + r.App.Submission.ID.String() }
+
+// forward sends the visitor of an ended application to its history page, and of one without a page to the console.
+func (p *Proxy) forward(r *route.Request) error {
+	home := Home(r.App)
+	if home == nil {
+		return toConsole(r, "")
+	}
+	target := pageOf(home, r.PathValue("rest"), withoutIdentity(r.URL.RawQuery))
+	if r.App.State.Final() {
+		http.Redirect(r.Writer, r.Request, target.String(), http.StatusFound)
+		return nil
+	}
+	return p.relay(r, home, target)
+}
+
+// Home returns where an application serves its pages or has left its history, or nil if it has neither.
+func Home(app *cluster.AppReport) *url.URL {
+	attempt := app.Attempt()
+	if attempt == nil || attempt.State == cluster.AttemptFailed || attempt.State == cluster.AttemptKilled {
+		return nil
+	}
+	text := strings.TrimSpace(attempt.TrackingURL)
+	if !strings.Contains(text, "://") {
+		text = "http://" + text
+	}
+	home, err := url.Parse(text)
+	if err != nil || home.Scheme != "http" && home.Scheme != "https" || home.Host == "" || text == "http://N/A" {
+		return nil
+	}
+	return home
+}
+
+func pageOf(home *url.URL, rest, query string) *url.URL {
+	target := &url.URL{Scheme: home.Scheme, Host: home.Host, Path: home.Path, RawQuery: strings.Trim(home.RawQuery+"&"+query, "&")}
+	if rest != "" {
+		target.Path = strings.TrimSuffix(home.Path, "/") + "/" + rest
+	}
+	return target
+}
+
+// withoutIdentity leaves the rest of a query as it was written.
+func withoutIdentity(query string) string {
+	var kept []string
+	for pair := range strings.SplitSeq(query, "&") {
+		if name, _, _ := strings.Cut(pair, "="); name != "" && name != "user.name" && name != "doAs" {
+			kept = append(kept, pair)
+		}
+	}
+	return strings.Join(kept, "&")
+}
