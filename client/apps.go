@@ -27,6 +27,9 @@ type Submission struct {
 	// Master is the ApplicationMaster, which calls Register, and MasterSize its container.
 	Master     Launch
 	MasterSize Resource
+	// FileSystems are further hdfs:// URLs that the application reads or writes. Under Kerberos its containers get
+	// a token for each, as they do for the default file system. An unmanaged application gets only that, unrenewed.
+	FileSystems []string
 	// Unmanaged means that the cluster starts no master: the submitter calls RegisterUnmanaged.
 	Unmanaged bool
 	// MaxAttempts is how often the master may run; 0 for the cluster's default.
@@ -84,6 +87,15 @@ func (c *Client) submissionContext(ctx context.Context, s Submission) (_ *yarnpb
 	if x.AmContainerSpec, err = s.Master.proto(); err != nil {
 		return nil, err
 	}
+	urls := slices.Clone(s.FileSystems)
+	for _, file := range s.Master.Files {
+		urls = append(urls, file.URL)
+	}
+	credentials, err := c.identity.JobCredentials(ctx, urls...)
+	if err != nil {
+		return nil, err
+	}
+	x.AmContainerSpec.Tokens = credentials.Bytes()
 	types := resource.DefaultTypes()
 	if len(s.MasterSize.Custom) > 0 {
 		declared, err := call(ctx, c, yarnpb.GetResourceTypeInfo, &yarnpb.GetAllResourceTypeInfoRequest{})

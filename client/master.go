@@ -102,7 +102,12 @@ func (c *Client) RegisterUnmanaged(ctx context.Context, id AppID, registration R
 	if app := appOf(report); app.State.Over() {
 		return nil, fmt.Errorf("%v is %s: %s", id, app.State, app.Diagnostics)
 	}
-	return register(ctx, c.conf, &token.Credentials{Tokens: map[string]*yarnpb.Token{"": report.AmRmToken}}, registration)
+	credentials, err := c.identity.JobCredentials(ctx)
+	if err != nil {
+		return nil, err
+	}
+	credentials.Add("", report.AmRmToken)
+	return register(ctx, c.conf, credentials, registration)
 }
 
 func register(ctx context.Context, c *conf.Config, credentials *token.Credentials, registration Registration) (*Master, error) {

@@ -1,16 +1,11 @@
 package resourcemanager
 
 import (
-	"context"
 	"errors"
-	"fmt"
-	"io/fs"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/clew-project/clew/internal/cluster"
-	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/hadoop/ipc"
 	"github.com/clew-project/clew/internal/hadoop/token"
 	"github.com/clew-project/clew/internal/hadoop/yarnpb"
@@ -20,13 +15,9 @@ import (
 // An application's delegation tokens expire within a day unless the ResourceManager keeps renewing them.
 
 const (
-	hdfsTokenKind = "HDFS_DELEGATION_TOKEN"
-	hdfsProtocol  = "org.apache.hadoop.hdfs.protocol.ClientProtocol"
-
 	maxTokensPerApp = 100
 	maxRenewing     = 32 // calls at one time
 	renewalRetry    = time.Minute
-	renewalTimeout  = time.Minute
 	// tokenGrace is how long a token outlives its last application, for the nodes to upload logs with it.
 	tokenGrace = 10 * time.Minute
 )
@@ -79,7 +70,7 @@ func (t *term) useTokens(app ids.App, submitted *yarnpb.ApplicationSubmissionCon
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, held := range credentials.Tokens {
-		if kind := held.GetKind(); kind != hdfsTokenKind && kind != token.KindDelegation || len(r.byApp[app]) == maxTokensPerApp {
+		if kind := held.GetKind(); kind != token.KindHDFS && kind != token.KindDelegation || len(r.byApp[app]) == maxTokensPerApp {
 			if kind == "kms-dt" || kind == "WEBHDFS delegation" || kind == "SWEBHDFS delegation" {
 				t.rm.log.Warn("clew does not renew tokens of this kind, as Hadoop would", "application", app, "kind", kind)
 			}
@@ -152,8 +143,8 @@ func (t *term) renewToken(held *yarnpb.Token) time.Duration {
 	const never = 1000 * time.Hour
 	var response yarnpb.RenewDelegationTokenResponse
 	var err error
-	if held.GetKind() == hdfsTokenKind {
-		err = t.callNameNode(held, yarnpb.RenewDelegationToken.Name, &yarnpb.RenewDelegationTokenRequest{Token: held}, &response)
+	if held.GetKind() == token.KindHDFS {
+		err = t.rm.security.CallNameNode(t.ctx, held.GetService(), yarnpb.RenewDelegationToken.Name, &yarnpb.RenewDelegationTokenRequest{Token: held}, &response)
 	} else {
 		var expiresMs int64
 		expiresMs, err = t.renewDelegation(held, t.rm.security.User())
@@ -172,47 +163,14 @@ func (t *term) renewToken(held *yarnpb.Token) time.Duration {
 }
 
 func (t *term) cancelToken(held *yarnpb.Token) error {
-	if held.GetKind() != hdfsTokenKind {
+	if held.GetKind() != token.KindHDFS {
 		return t.cancelDelegation(held, t.rm.security.User())
 	}
-	return t.callNameNode(held, yarnpb.CancelDelegationToken.Name, &yarnpb.CancelDelegationTokenRequest{Token: held}, &yarnpb.CancelDelegationTokenResponse{})
+	return t.rm.security.CallNameNode(t.ctx, held.GetService(), yarnpb.CancelDelegationToken.Name, &yarnpb.CancelDelegationTokenRequest{Token: held}, &yarnpb.CancelDelegationTokenResponse{})
 }
 
 func (t *term) logTokenFailure(action string, held *yarnpb.Token, err error) {
 	if err != nil && t.ctx.Err() == nil {
 		t.rm.log.Warn("cannot "+action+" an application's token", "kind", held.GetKind(), "service", cut(held.GetService(), 200), "cause", err)
 	}
-}
-
-// callNameNode uses YARN's messages, as HDFS's for these methods are the same.
-func (t *term) callNameNode(held *yarnpb.Token, method string, request ipc.Encoder, response ipc.Decoder) error {
-	c := t.rm.options.Conf.Clone()
-	if err := c.AddFile(c.Path("hdfs-site.xml")); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	addresses, err := nameNodes(c, held.GetService())
-	if err != nil {
-		return err
-	}
-	client := t.rm.security.RPCClientFor(c, "dfs.namenode.kerberos.principal", ipc.ClientConfig{Addresses: addresses})
-	defer client.Close()
-	ctx, cancel := context.WithTimeout(t.ctx, renewalTimeout)
-	defer cancel()
-	return client.Invoke(ctx, ipc.MethodName{Protocol: hdfsProtocol, Name: method}, request, response)
-}
-
-// nameNodes returns the addresses for a token's service, which is host:port or ha-hdfs:NAMESERVICE.
-func nameNodes(c *conf.Config, service string) (addresses []string, err error) {
-	name, isHA := strings.CutPrefix(service, "ha-hdfs:")
-	if !isHA {
-		return []string{service}, nil
-	}
-	r := c.Reader()
-	for _, id := range r.Strings("dfs.ha.namenodes."+name, "") {
-		addresses = append(addresses, r.Address("dfs.namenode.rpc-address."+name+"."+id, "", 8020))
-	}
-	if addresses == nil {
-		return nil, fmt.Errorf("hdfs-site.xml does not describe the nameservice %.100q", name)
-	}
-	return addresses, r.Err()
 }

@@ -26,13 +26,14 @@ type Identity struct {
 	scheme         string
 	web            *http.Client
 	protection     []ipc.Protection
-	kerberos       ipc.KerberosClient // for the ResourceManager; nil under simple authentication
+	login          *kerberos.Login // nil under simple authentication
+	conf           *conf.Config
 }
 
 // NewIdentity returns the identity of a client. As in Hadoop, an empty user means HADOOP_USER_NAME or else the
 // process's own, and HADOOP_PROXY_USER names someone to act for. Under Kerberos the user is whoever ran kinit.
 func NewIdentity(r *conf.Reader, user string) *Identity {
-	id := &Identity{user: cmp.Or(user, os.Getenv("HADOOP_USER_NAME"), users.Self()), scheme: WebScheme(r), protection: Protections(r)}
+	id := &Identity{user: cmp.Or(user, os.Getenv("HADOOP_USER_NAME"), users.Self()), scheme: WebScheme(r), protection: Protections(r), conf: r.Config}
 	if proxied := os.Getenv("HADOOP_PROXY_USER"); proxied != "" {
 		id.user, id.realUser = proxied, id.user
 	}
@@ -47,7 +48,7 @@ func NewIdentity(r *conf.Reader, user string) *Identity {
 	id.web = &http.Client{Transport: transport}
 	login := kerberos.UserLogin()
 	if UsesKerberos(r) {
-		id.kerberos = kerberosClient(r.Config, login, principalKey(ResourceManager))
+		id.login = login
 	}
 	if webUsesKerberos(r) {
 		id.web.Transport = negotiator{transport, login}
@@ -70,11 +71,16 @@ func authorities(r *conf.Reader) *x509.CertPool {
 	return pool
 }
 
-// RPCClient returns a client that calls as this identity, or with the token in config.
+// RPCClient returns a client that calls with the token in config, or else calls the ResourceManager as this identity.
 func (id *Identity) RPCClient(config ipc.ClientConfig) *ipc.Client {
+	return id.rpcClient(id.conf, principalKey(ResourceManager), config)
+}
+
+// rpcClient expects the server to have the principal that a key of c names.
+func (id *Identity) rpcClient(c *conf.Config, principalKey string, config ipc.ClientConfig) *ipc.Client {
 	config.User, config.RealUser, config.Protection = id.user, id.realUser, id.protection
-	if config.Token == nil {
-		config.Kerberos = id.kerberos
+	if config.Token == nil && id.login != nil {
+		config.Kerberos = kerberosClient(c, id.login, principalKey)
 	}
 	return ipc.NewClient(config)
 }

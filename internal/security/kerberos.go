@@ -114,7 +114,7 @@ func (p *Policy) readKeys(r *conf.Reader, role Role) *daemonKeys {
 		return keys
 	}
 	keys.principal = candidates[0]
-	if p.user, err = p.names.ShortName(keys.principal.String()); err != nil {
+	if p.self.user, err = p.names.ShortName(keys.principal.String()); err != nil {
 		r.Errorf(principalKey(role), "%v", err)
 	}
 	return keys

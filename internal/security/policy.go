@@ -9,11 +9,11 @@ import (
 	"log/slog"
 	"math"
 	"os"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
 	"github.com/clew-project/clew/internal/hadoop/conf"
-	"github.com/clew-project/clew/internal/hadoop/ipc"
 	"github.com/clew-project/clew/internal/kerberos"
 	"github.com/clew-project/clew/internal/users"
 )
@@ -47,12 +47,9 @@ type Policy struct {
 	tls       *tls.Config // nil for plain HTTP
 	rules     atomic.Pointer[rules]
 
-	conf          *conf.Config
-	user          string // the daemon's
+	self          Identity // the daemon's, for RPC alone
 	names         *kerberos.Rules
-	protection    []ipc.Protection
-	keys          *daemonKeys // nil under simple authentication
-	login         *kerberos.Login
+	keys          *daemonKeys      // nil under simple authentication
 	negotiates    bool             // whether the web port believes Kerberos alone
 	webKeytab     *kerberos.Keytab // nil if it has no HTTP principal
 	maxFrameBytes int
@@ -64,19 +61,20 @@ func New(r *conf.Reader, role Role, log *slog.Logger) *Policy {
 	p := &Policy{
 		log:       cmp.Or(log, slog.Default()),
 		trusted:   trustedNetworks(r),
-		ownerOnly: r.Bool(OwnerOnlyKey, false),
+		ownerOnly: strictBool(r, OwnerOnlyKey, false),
 		uid:       os.Getuid(),
 		webHosts:  webHosts(r, role),
 		cookieKey: []byte(rand.Text()),
-		anonymous: r.Bool("hadoop.http.authentication.simple.anonymous.allowed", !isKerberos(r, webAuthenticationKey)),
+		anonymous: strictBool(r, "hadoop.http.authentication.simple.anonymous.allowed", !isKerberos(r, webAuthenticationKey)),
 		tls:       serverTLS(r),
 
-		conf: r.Config, user: users.Self(), names: nameRules(r), protection: Protections(r), negotiates: webUsesKerberos(r),
+		self:  Identity{conf: r.Config, user: users.Self(), protection: Protections(r)},
+		names: nameRules(r), negotiates: webUsesKerberos(r),
 		maxFrameBytes: r.IntIn("ipc.maximum.data.length", 16<<20, 1<<20, math.MaxInt32),
 	}
 	if UsesKerberos(r) {
 		p.keys = p.readKeys(r, role)
-		p.login = p.keys.keytab.Login(p.keys.principal)
+		p.self.login = p.keys.keytab.Login(p.keys.principal)
 	}
 	if p.negotiates {
 		p.webKeytab = webKeytab(r, role)
@@ -90,8 +88,13 @@ func New(r *conf.Reader, role Role, log *slog.Logger) *Policy {
 	return p
 }
 
+// strictBool refuses a misspelt value, where Hadoop would take the default and so leave a guard off.
+func strictBool(r *conf.Reader, key string, fallback bool) bool {
+	return r.OneOf(key, strconv.FormatBool(fallback), "true", "false") == "true"
+}
+
 // User returns the daemon's own user name: that of its principal under Kerberos, and otherwise its process's.
-func (p *Policy) User() string { return p.user }
+func (p *Policy) User() string { return p.self.user }
 
 // ShortName returns the user name that auth_to_local gives a principal.
 func (p *Policy) ShortName(name string) (string, error) { return p.names.ShortName(name) }
@@ -123,6 +126,7 @@ var supported = []struct {
 	{"hadoop.security.secret-manager.key-generator.algorithm", []string{"HmacSHA1"}, "tokens are signed with HmacSHA1"},
 	{"yarn.authorization-provider", []string{".ConfiguredYarnAuthorizer"}, "use the queues' own ACLs"},
 	{"yarn.resourcemanager.application-https.policy", []string{"NONE"}, "the proxy does not issue certificates to applications"},
+	{"mapreduce.shuffle.ssl.enabled", []string{"false"}, "the shuffle is authenticated but not encrypted"},
 	{"hadoop.http.filter.initializers", []string{
 		".StaticUserWebFilter", ".AuthenticationFilterInitializer", ".RMAuthenticationFilterInitializer",
 		".HttpCrossOriginFilterInitializer", ".AmFilterInitializer", ".AuthFilterInitializer",

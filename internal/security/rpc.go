@@ -1,9 +1,9 @@
 package security
 
 import (
+	"context"
 	"net/netip"
 
-	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/hadoop/ipc"
 	"github.com/clew-project/clew/internal/hadoop/yarnpb"
 )
@@ -12,7 +12,7 @@ import (
 // In config, Simple says that the port admits users and daemons by name, and not only the holders of tokens:
 // under Kerberos they must then prove that name.
 func (p *Policy) RPCServer(config ipc.ServerConfig) *ipc.Server {
-	config.Protection, config.ShortName, config.MaxFrameBytes = p.protection, p.names.ShortName, p.maxFrameBytes
+	config.Protection, config.ShortName, config.MaxFrameBytes = p.self.protection, p.names.ShortName, p.maxFrameBytes
 	if config.Simple && p.Kerberos() {
 		config.Simple, config.Kerberos = false, p.keys.server()
 	}
@@ -37,17 +37,11 @@ func (p *Policy) RPCServer(config ipc.ServerConfig) *ipc.Server {
 }
 
 // RPCClient returns a client that calls with the token in config, or else calls the ResourceManager as this daemon.
-func (p *Policy) RPCClient(config ipc.ClientConfig) *ipc.Client {
-	return p.RPCClientFor(p.conf, principalKey(ResourceManager), config)
-}
+func (p *Policy) RPCClient(config ipc.ClientConfig) *ipc.Client { return p.self.RPCClient(config) }
 
-// RPCClientFor is RPCClient for a server whose Kerberos principal is in another key, of c.
-func (p *Policy) RPCClientFor(c *conf.Config, principalKey string, config ipc.ClientConfig) *ipc.Client {
-	config.User, config.Protection = p.user, p.protection
-	if p.Kerberos() && config.Token == nil {
-		config.Kerberos = kerberosClient(c, p.login, principalKey)
-	}
-	return ipc.NewClient(config)
+// CallNameNode is Identity.CallNameNode as this daemon.
+func (p *Policy) CallNameNode(ctx context.Context, service, method string, request ipc.Encoder, response ipc.Decoder) error {
+	return p.self.CallNameNode(ctx, service, method, request, response)
 }
 
 func (p *Policy) authorize(caller *ipc.Caller, protocol string) error {

@@ -68,7 +68,7 @@ var serviceKeys = map[string]string{
 
 func readServices(site *conf.Reader) map[string]serviceACL {
 	const enabledKey = "hadoop.security.authorization"
-	if !site.Bool(enabledKey, false) {
+	if !strictBool(site, enabledKey, false) {
 		return nil
 	}
 	c := site.Clone()

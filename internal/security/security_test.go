@@ -103,6 +103,7 @@ func TestSettingsThatCannotBeHonouredStopTheStart(t *testing.T) {
 		"hadoop.http.filter.initializers":              "org.apache.hadoop.http.lib.StaticUserWebFilter,com.example.Login",
 		"hadoop.http.authentication.type":              "com.example.Login",
 		"yarn.http.policy":                             "HTTPS_ONLY",
+		"hadoop.security.authorization":                "ture",
 		TrustedNetworksKey:                             "10.0.0.0/8,office",
 		"hadoop.proxyuser.hive.hosts":                  "10.0.0.0/99",
 	}) {

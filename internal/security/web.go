@@ -145,7 +145,7 @@ func (p *Policy) identify(w http.ResponseWriter, r *http.Request) (v Visitor, st
 	case p.negotiates:
 		v.User, err = p.negotiate(w, r, v.peer)
 	case p.ownerOnly && query.Get("user.name") == "":
-		v.User = p.user
+		v.User = p.self.user
 	default:
 		v.User, err = p.names.ShortName(query.Get("user.name"))
 	}

@@ -82,6 +82,10 @@ func TestJobsOutliveTheirTokens(t *testing.T) {
 	asAlice := func(cmd *exec.Cmd) string { return rig.Run(t, kdc.As("alice", cmd)) }
 	asAlice(c.Hadoop("fs.FsShell", "-put", rig.WriteFiles(rig.TempDir("words"), map[string]string{"text": "warp weft warp\n"}), "/words"))
 
+	// This task waits out the token's first term before it uses it.
+	read := c.Hadoop("fs.FsShell", "-cat", "/words/text")
+	expect(t, kdc.As("alice", c.Clew(append([]string{"run", "--", "sh", "-c", `sleep 7; exec "$@"`, "sh"}, read.Args...)...)), true, "warp weft warp")
+
 	asAlice(c.MapReduceExample("wordcount", "-Dmapreduce.job.tags=count", "/words", "/mapreduce"))
 	asAlice(c.SparkSubmit("cluster", rig.Props{"spark.executor.instances": "1"}, rig.Share("../hdfs/testdata/words.py"), "/words", "/spark"))
 	if out := asAlice(c.Hadoop("fs.FsShell", "-cat", "/mapreduce/part-*", "/spark/part-*")); strings.Count(out, "warp\t2") != 2 {
@@ -93,9 +97,6 @@ func TestJobsOutliveTheirTokens(t *testing.T) {
 		app = c.AwaitSuccess(t, "count")
 		return app.GetLogAggregationStatus() > yarnpb.LogAggregationStatus_LOG_RUNNING
 	})
-	if took := app.GetFinishTime() - app.GetStartTime(); took < 6000 {
-		t.Logf("MapReduce took only %d ms here, so only Spark needed a renewal", took)
-	}
 	expect(t, kdc.As("alice", c.Hadoop("yarn.client.cli.LogsCLI", "-applicationId", app.GetApplicationId().ID().String())), true, "Created MRAppMaster")
 	if strings.Contains(c.RM.Log(), "cannot renew") {
 		t.Error(rig.Tail(c.RM.Log()))

@@ -22,6 +22,9 @@ const (
 	KindDelegation = "RM_DELEGATION_TOKEN"
 )
 
+// KindHDFS is the kind of the tokens with which a job reaches a Kerberised HDFS.
+const KindHDFS = "HDFS_DELEGATION_TOKEN"
+
 // PasswordLen is the length of every token's password.
 const PasswordLen = sha1.Size
 

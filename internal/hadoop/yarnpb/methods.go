@@ -8,6 +8,7 @@ const (
 	ResourceTracker             = "org.apache.hadoop.yarn.server.api.ResourceTrackerPB"
 	AdminProtocol               = "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocolPB"
 	HAServiceProtocol           = "org.apache.hadoop.ha.HAServiceProtocol"
+	HDFSClientProtocol          = "org.apache.hadoop.hdfs.protocol.ClientProtocol"
 )
 
 // Method names an RPC method and carries its request and response types, so that the compiler checks handlers and calls.

@@ -21,9 +21,7 @@ import (
 )
 
 const (
-	hdfsTokenKind   = "HDFS_DELEGATION_TOKEN"
 	protectionKey   = "hadoop.rpc.protection"
-	hdfsProtocol    = "org.apache.hadoop.hdfs.protocol.ClientProtocol"
 	nameNodePort    = "8020"
 	completeTimeout = time.Minute
 )
@@ -85,7 +83,7 @@ func (s hdfsSite) protect(ctx context.Context, options *hdfs.ClientOptions) {
 	held := &yarnpb.Token{Identifier: options.Token.Identifier, Password: options.Token.Password}
 	options.Token, options.KerberosClient = nil, nil
 	options.NamenodeDialFunc = func(_ context.Context, _, address string) (net.Conn, error) {
-		conn, err := ipc.NewClient(ipc.ClientConfig{Addresses: []string{address}, Token: held, Protection: levels}).Tunnel(ctx, hdfsProtocol)
+		conn, err := ipc.NewClient(ipc.ClientConfig{Addresses: []string{address}, Token: held, Protection: levels}).Tunnel(ctx, yarnpb.HDFSClientProtocol)
 		if err != nil {
 			return nil, err
 		}
@@ -108,7 +106,7 @@ func delegationToken(ctx context.Context, credentials *token.Credentials, host s
 		}
 	}
 	for _, t := range credentials.Tokens {
-		if t.GetKind() == hdfsTokenKind && slices.Contains(services, t.GetService()) {
+		if t.GetKind() == token.KindHDFS && slices.Contains(services, t.GetService()) {
 			return &hdfs.Token{Identifier: t.Identifier, Password: t.Password, Kind: t.GetKind(), Service: t.GetService()}
 		}
 	}
