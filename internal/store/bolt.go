@@ -23,30 +23,30 @@ const lockWait = 2 * time.Second
 var bucketName = []byte("state")
 
 // File is a Backend in one bbolt file, private to its owner.
-type File struct{ db *bolt.DB }
+type File struct {
+	db   *bolt.DB
+	name string // for errors
+}
 
 // OpenFile opens the state file at path for writing, and creates it if need be.
 func OpenFile(path string) (*File, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
-	return openFile(path, false)
+	return openFile(path, path)
 }
 
-// InspectFile opens an existing state file for reading.
-func InspectFile(path string) (*File, error) { return openFile(path, true) }
-
-func openFile(path string, readOnly bool) (*File, error) {
-	f := &File{}
+func openFile(path, name string) (*File, error) {
+	f := &File{name: name}
 	err := guard(func() (err error) {
-		f.db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait, ReadOnly: readOnly, FreelistType: bolt.FreelistMapType})
+		f.db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait, FreelistType: bolt.FreelistMapType})
 		return err
 	})
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		err = ErrLocked
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot open the state file %s: %w", path, err)
+		return nil, fmt.Errorf("cannot open the state file %s: %w", name, err)
 	}
 	return f, nil
 }
@@ -62,7 +62,7 @@ func guard(use func() error) (err error) {
 	return use()
 }
 
-// Scan implements Backend.
+// Scan implements Source.
 func (f *File) Scan(_ context.Context, prefix string, visit func(Record)) error {
 	var records []Record
 	err := guard(func() error {
@@ -79,7 +79,7 @@ func (f *File) Scan(_ context.Context, prefix string, visit func(Record)) error 
 		})
 	})
 	if err != nil {
-		return fmt.Errorf("cannot read the state file %s: %w", f.db.Path(), err)
+		return fmt.Errorf("cannot read the state file %s: %w", f.name, err)
 	}
 	for _, r := range records {
 		visit(r)

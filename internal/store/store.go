@@ -3,11 +3,15 @@
 package store
 
 import (
+	"bytes"
+	"compress/flate"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
+	"slices"
 	"strings"
 )
 
@@ -26,10 +30,15 @@ type Record struct {
 	Value []byte
 }
 
-// Backend is durable storage for sealed records.
-type Backend interface {
+// Source is sealed records to read.
+type Source interface {
 	// Scan visits the records whose keys start with prefix, in key order. The visitor may keep them.
 	Scan(ctx context.Context, prefix string, visit func(Record)) error
+}
+
+// Backend is durable storage for sealed records.
+type Backend interface {
+	Source
 	// Commit applies the records in order and returns once they are durable.
 	// After a crash or an error, some prefix of them has been applied.
 	Commit(ctx context.Context, records []Record) error
@@ -52,10 +61,17 @@ func (e *NewerError) Error() string {
 	return fmt.Sprintf("state record %s has format %d, and this clew reads format %d: run the newer clew, or restore a backup", e.Key, e.Version, Version)
 }
 
-// A sealed value is a CRC of the key and all that follows, the version, then the payload.
+// A sealed value is a CRC of the key and all that follows, the version, the encoding, then the payload.
 const (
 	crcBytes    = 4
-	headerBytes = crcBytes + 1
+	headerBytes = crcBytes + 2
+
+	plain, deflated = 0, 1
+	// deflateAboveBytes is where a record is compressed, so that a large configuration file still fits in etcd.
+	deflateAboveBytes = 256 << 10
+	// maxSealedBytes is what one request to etcd can carry. It holds for the file too, so that state can move between them.
+	maxSealedBytes = 1300 << 10
+	maxValueBytes  = 256 << 20
 )
 
 func checksum(key string, body []byte) uint32 {
@@ -66,7 +82,11 @@ func seal(r Record) Record {
 	if r.Value == nil {
 		return r
 	}
-	sealed := append(append(make([]byte, crcBytes, headerBytes+len(r.Value)), Version), r.Value...)
+	encoding, payload := byte(plain), r.Value
+	if len(payload) > deflateAboveBytes {
+		encoding, payload = deflated, deflate(payload)
+	}
+	sealed := append(append(make([]byte, crcBytes, headerBytes+len(payload)), Version, encoding), payload...)
 	binary.BigEndian.PutUint32(sealed, checksum(r.Key, sealed[crcBytes:]))
 	return Record{r.Key, sealed}
 }
@@ -78,12 +98,32 @@ func unseal(r Record) (Record, error) {
 	if version := int(r.Value[crcBytes]); version > Version {
 		return Record{}, &NewerError{r.Key, version}
 	}
-	return Record{r.Key, r.Value[headerBytes:]}, nil
+	if r.Value[crcBytes+1] == plain {
+		return Record{r.Key, r.Value[headerBytes:]}, nil
+	}
+	value, err := io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(r.Value[headerBytes:])), maxValueBytes))
+	return Record{r.Key, value}, err
+}
+
+func deflate(value []byte) []byte {
+	var packed bytes.Buffer
+	w, _ := flate.NewWriter(&packed, flate.BestSpeed) // only a bad level fails, and a Buffer takes every write
+	_, _ = w.Write(value)
+	_ = w.Close()
+	return packed.Bytes()
+}
+
+// CheckSize refuses a record that is too large to store. Queued, it would hold up every other.
+func CheckSize(r Record) error {
+	if len(r.Value) > maxValueBytes || len(r.Value) > maxSealedBytes && len(seal(r).Value) > maxSealedBytes {
+		return fmt.Errorf("state record %s is too large: it has %d bytes, and %d may remain after compression", r.Key, len(r.Value), maxSealedBytes)
+	}
+	return nil
 }
 
 // Read passes each sound record under prefix to decode. It returns the records that fail their
 // checksum or that decode refuses, and skips those already set aside.
-func Read(ctx context.Context, b Backend, prefix string, decode func(Record) error) ([]Damage, error) {
+func Read(ctx context.Context, b Source, prefix string, decode func(Record) error) ([]Damage, error) {
 	var damaged []Damage
 	var newer *NewerError
 	err := b.Scan(ctx, prefix, func(sealed Record) {
@@ -125,24 +165,26 @@ func Write(ctx context.Context, b Backend, records ...Record) error {
 	return b.Commit(ctx, sealed)
 }
 
-// Copy makes to hold exactly the records of from, and returns their number.
-func Copy(ctx context.Context, to, from Backend) (int, error) {
-	var records []Record
-	wanted := map[string]bool{}
-	err := from.Scan(ctx, "", func(r Record) {
-		records = append(records, r)
+// Replace makes a backend hold exactly the records of a snapshot.
+func Replace(ctx context.Context, b Backend, with Snapshot) error {
+	records, wanted := slices.Clone(with), map[string]bool{}
+	for _, r := range with {
 		wanted[r.Key] = true
-	})
-	if err != nil {
-		return 0, err
 	}
-	err = to.Scan(ctx, "", func(r Record) {
+	err := b.Scan(ctx, "", func(r Record) {
 		if !wanted[r.Key] {
 			records = append(records, Record{Key: r.Key})
 		}
 	})
 	if err != nil {
-		return 0, err
+		return err
 	}
-	return len(wanted), to.Commit(ctx, records)
+	return b.Commit(ctx, records)
+}
+
+// With returns the snapshot with one record sealed and put in, in place of any under that key.
+func (s Snapshot) With(r Record) Snapshot {
+	others := slices.DeleteFunc(slices.Clone(s), func(old Record) bool { return old.Key == r.Key })
+	i, _ := slices.BinarySearchFunc(others, r.Key, func(old Record, key string) int { return strings.Compare(old.Key, key) })
+	return slices.Insert(others, i, seal(r))
 }

@@ -1,7 +1,9 @@
 package store
 
 import (
+	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"os"
 	"path/filepath"
@@ -28,7 +30,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func expect(t *testing.T, b Backend, want map[string]string) {
+func expect(t *testing.T, b Source, want map[string]string) {
 	t.Helper()
 	got := map[string]string{}
 	damaged, err := Read(t.Context(), b, "", func(r Record) error { got[r.Key] = string(r.Value); return nil })
@@ -46,9 +48,8 @@ func TestRecordsSurviveReopeningInAPrivateFile(t *testing.T) {
 	path := f.db.Path()
 	must(t, Write(t.Context(), f, Record{"a", []byte("1")}, Record{"b", []byte("2")}, Record{"empty", []byte{}}, Record{Key: "a"}))
 	must(t, f.Close())
-	again, err := InspectFile(path)
+	again, err := ReadFile(t.Context(), path)
 	must(t, err)
-	defer again.Close()
 	expect(t, again, map[string]string{"b": "2", "empty": ""})
 	if info, _ := os.Stat(path); info.Mode().Perm() != 0o600 {
 		t.Errorf("mode %v", info.Mode())
@@ -76,7 +77,7 @@ func TestDamageIsSetAsideWhole(t *testing.T) {
 
 func TestANewerFormatIsRefusedNotSetAside(t *testing.T) {
 	f := tempFile(t)
-	body := []byte{Version + 1, 'x'}
+	body := []byte{Version + 1, plain, 'x'}
 	sum := checksum("k", body)
 	must(t, f.Commit(t.Context(), []Record{{"k", append([]byte{byte(sum >> 24), byte(sum >> 16), byte(sum >> 8), byte(sum)}, body...)}}))
 	damaged, err := Read(t.Context(), f, "", func(Record) error { return nil })
@@ -105,13 +106,48 @@ func TestACorruptFileIsAnErrorThatNamesIt(t *testing.T) {
 	}
 }
 
-func TestCopyReplacesEverything(t *testing.T) {
+func TestALargeRecordFitsIfItCompresses(t *testing.T) {
+	f, text, noise := tempFile(t), Record{"text", bytes.Repeat([]byte("<queue/>"), 1<<20)}, Record{"noise", make([]byte, 2<<20)}
+	_, _ = rand.Read(noise.Value)
+	must(t, errors.Join(CheckSize(text), Write(t.Context(), f, text)))
+	expect(t, f, map[string]string{"text": string(text.Value)})
+	if CheckSize(noise) == nil {
+		t.Error("a record that etcd would refuse was let through")
+	}
+}
+
+func TestAFileInUseCanBeReadWhileItChanges(t *testing.T) {
+	f, done := tempFile(t), make(chan error)
+	go func() {
+		var err error
+		for i := 0; i < 30 && err == nil; i++ {
+			value := bytes.Repeat([]byte{byte(i)}, 50_000)
+			err = Write(t.Context(), f, Record{"a", value}, Record{"b", value})
+		}
+		done <- err
+	}()
+	for {
+		snapshot, err := ReadFile(t.Context(), f.db.Path())
+		must(t, err)
+		if len(snapshot) == 1 || len(snapshot) == 2 && !bytes.Equal(snapshot[0].Value[crcBytes:], snapshot[1].Value[crcBytes:]) {
+			t.Fatal("the snapshot is of no one moment")
+		}
+		select {
+		case err := <-done:
+			must(t, err)
+			return
+		default:
+		}
+	}
+}
+
+func TestReplaceLeavesNothingOld(t *testing.T) {
 	from, to := tempFile(t), tempFile(t)
 	must(t, Write(t.Context(), from, Record{"a", []byte("new")}))
 	must(t, Write(t.Context(), to, Record{"a", []byte("old")}, Record{"b", []byte("old")}))
-	_, err := Copy(t.Context(), to, from)
-	must(t, err)
-	expect(t, to, map[string]string{"a": "new"})
+	snapshot, err := Take(t.Context(), from)
+	must(t, errors.Join(err, Replace(t.Context(), to, snapshot.With(Record{"c", []byte("added")}))))
+	expect(t, to, map[string]string{"a": "new", "c": "added"})
 }
 
 // gated is a Backend whose commits each wait to be told their outcome.
