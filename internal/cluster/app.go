@@ -14,22 +14,23 @@ import (
 const CostlyTag = "clew.costly"
 
 type app struct {
-	AppRecord    // without Attempts, which a report fills in
-	state        AppState
-	sched        *scheduler.App // nil once it holds nothing and never will
-	attempts     []*attempt
-	progress     float32
-	held         resource.Vector
-	storedAsOfMs int64 // how far the usage went in the record it was recovered from
-
+	// What every container touches comes first, to share cache lines.
+	attempts []*attempt
+	sched    *scheduler.App // nil once it holds nothing and never will
+	report   *AppReport
+	ranOn    nodeSet
 	// A completion stays on its node until the AM has had it and called again.
 	completed, delivered []Completion
-	ranOn                nodeSet
-	logs                 LogCounts
+	held                 resource.Vector
+	AppRecord            // without Attempts, which a report fills in
+
+	state        AppState
+	progress     float32
+	logs         LogCounts
+	storedAsOfMs int64 // how far the usage went in the record it was recovered from
 
 	lifetime, liveness timer
 	write              uint64 // the number of the latest write that holds it
-	report             *AppReport
 }
 
 func (a *app) changed() { a.report = nil }

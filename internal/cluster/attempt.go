@@ -16,10 +16,10 @@ const (
 )
 
 type attempt struct {
-	AttemptRecord
 	app        *app
-	containers map[int64]*container
+	containers containerTable
 	lastSeq    int64
+	AttemptRecord
 	// recovered marks an attempt from an earlier epoch, whose containers the nodes will bring.
 	recovered bool
 	session
@@ -60,7 +60,7 @@ func (a *app) trimAttempts() {
 		older.Diagnostics = clip(older.Diagnostics, maxOldDiagnosticsBytes)
 	}
 	if len(a.attempts) >= maxKeptAttempts {
-		if i := slices.IndexFunc(a.attempts, func(t *attempt) bool { return len(t.containers) == 0 }); i >= 0 {
+		if i := slices.IndexFunc(a.attempts, func(t *attempt) bool { return t.containers.count == 0 }); i >= 0 {
 			a.attempts = slices.Delete(a.attempts, i, i+1)
 		}
 	}
@@ -78,13 +78,13 @@ func (c *Cluster) liveAttempt(id ids.Attempt) (*attempt, error) {
 
 func (c *Cluster) masterGranted(k *container) {
 	t := k.attempt
-	t.State, t.ContainerSeq, t.Size = AttemptSaving, k.id().Seq, *k.size
+	t.State, t.ContainerSeq, t.Size = AttemptSaving, k.ID.Seq, *k.size
 	t.Node, t.NodeHTTPPort = k.node.info.ID, k.node.info.HTTPPort
 	c.handOver(k)
 	c.save(t.app)
 }
 
-func (t *attempt) master() *container { return t.containers[t.ContainerSeq] }
+func (t *attempt) master() *container { return t.containers.find(t.ContainerSeq) }
 
 func (c *Cluster) launch(t *attempt) {
 	t.State = AttemptAllocated
@@ -231,8 +231,8 @@ func (c *Cluster) endAttempt(t *attempt, state AttemptState, diagnostics string,
 	} else {
 		c.discardCompletions(a)
 	}
-	if t.session = (session{}); len(t.containers) == 0 {
-		t.containers = nil
+	if t.session = (session{}); t.containers.count == 0 {
+		t.containers = containerTable{}
 	}
 	if a.state != AppNewSaving {
 		c.emitApp(AttemptEnded, a)

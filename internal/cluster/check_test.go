@@ -47,9 +47,10 @@ func (c *Cluster) checkApp(a *app, require func(bool, string, ...any)) {
 	count := 0
 	for _, t := range a.attempts {
 		require(t.State.Final() || t == a.attempt(), "%s is not the latest attempt and is %s", t.ID, t.State)
-		for _, k := range t.containers {
-			require(k.phase != ended && k.node.sched == k.placed.Node, "%s has ended, or its node has gone", k.id())
-			require(k.phase != fetched || k.node.sweep.slot > 0 || c.config.ContainerExpiryMs == 0, "%s would never expire", k.id())
+		for k := range t.containers.all {
+			require(t.containers.find(k.ID.Seq) == k, "%s cannot be found", k.ID)
+			require(k.phase != ended && k.node.sched == k.Node, "%s has ended, or its node has gone", k.ID)
+			require(k.phase != fetched || k.node.sweep.slot > 0 || c.config.ContainerExpiryMs == 0, "%s would never expire", k.ID)
 			held, count = held.Add(*k.size), count+1
 		}
 	}

@@ -80,6 +80,10 @@ type Cluster struct {
 	nodeChanges uint64
 	labels      map[ids.Node]string // port 0 stands for every node of the host
 
+	spareContainers []*container
+	scheduling      bool
+	reportedScratch []*container
+
 	recovery recovery
 	saving   saving
 	owed     []owedReply
@@ -89,11 +93,13 @@ type Cluster struct {
 
 // New returns a cluster with no nodes and no applications.
 func New(config Config, queues *scheduler.Config, nowMs int64) *Cluster {
-	return &Cluster{
+	c := &Cluster{
 		config: config, sched: scheduler.New(queues, nowMs), nowMs: nowMs,
 		apps: map[ids.App]*app{}, nodes: map[ids.Node]*node{}, labels: map[ids.Node]string{},
 		out: &Effects{}, spare: &Effects{},
 	}
+	c.sched.NewContainer = c.newContainer
+	return c
 }
 
 // Scheduler returns the scheduler, for reading queues and explanations. Change it only through the Cluster.
@@ -112,7 +118,10 @@ func (c *Cluster) Advance(nowMs int64) {
 // Deadlines fire after the inputs, so a driver that stalled does not expire those whose calls were waiting.
 func (c *Cluster) Settle() *Effects {
 	c.timers.fireDue(c.nowMs)
-	c.apply(c.sched.Schedule())
+	c.scheduling = true
+	decisions := c.sched.Schedule()
+	c.scheduling = false
+	c.apply(decisions)
 	c.collectWrites()
 	c.fillReplies()
 	done := c.out
@@ -167,6 +176,9 @@ func emptied[T any](buffer []T) []T {
 	clear(buffer)
 	return buffer[:0]
 }
+
+// likeLast returns an empty list to follow one that a reply has taken, with room for a little more than that held.
+func likeLast[T any](last []T) []T { return make([]T, 0, len(last)+len(last)/4) }
 
 // Fault is the kind of an Error. Clients act on it.
 type Fault uint8

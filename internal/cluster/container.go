@@ -53,23 +53,43 @@ const (
 )
 
 type container struct {
+	scheduler.Container
 	attempt   *attempt
 	node      *node
-	placed    *scheduler.Container
-	size      *resource.Vector
+	size      *resource.Vector // what its application is charged for; the scheduler's changes first
 	fetchedMs int64
 	version   int32
-	beat      uint32 // the node's latest report that listed it
+	beat      uint8 // the node's latest report that listed it
 	phase     phase
 }
 
-func (k *container) id() ids.Container { return k.placed.ID }
+// maxSpareContainers is about what one batch can grant.
+const maxSpareContainers = 4096
+
+// newContainer prefers one that has just ended: its memory is still in the cache, and it leaves nothing to collect.
+func (c *Cluster) newContainer() *scheduler.Container {
+	var k *container
+	if last := len(c.spareContainers) - 1; last >= 0 && c.scheduling {
+		k, c.spareContainers = c.spareContainers[last], c.spareContainers[:last]
+	} else {
+		k = &container{}
+	}
+	k.Owner = k
+	return &k.Container
+}
+
+// recycle takes an ended container for the next scheduling pass, by when no loop has it in hand. Those that
+// were never fetched, were resized, or were recovered may still be on a session's lists, and are left alone.
+func (c *Cluster) recycle(k *container, was phase) {
+	if was != unfetched && k.version == 0 && !k.attempt.recovered && len(c.spareContainers) < maxSpareContainers {
+		c.spareContainers = append(c.spareContainers, k)
+	}
+}
 
 func (k *container) facts() Container {
-	p := k.placed
 	return Container{
-		Seq: p.ID.Seq, Attempt: p.ID.Attempt.Seq, Priority: p.Priority, RequestID: p.RequestID, StartMs: p.StartMs,
-		Size: k.size, Node: k.node.info, Version: k.version, AM: p.AM, Locality: p.Locality,
+		Seq: k.ID.Seq, Attempt: k.ID.Attempt.Seq, Priority: k.Priority, RequestID: k.RequestID, StartMs: k.StartMs,
+		Size: k.size, Node: k.node.info, Version: k.version, AM: k.AM, Locality: k.Locality,
 	}
 }
 
@@ -78,7 +98,7 @@ func (a *app) findContainer(id ids.Container) *container {
 		return nil
 	}
 	if t := a.findAttempt(id.Attempt.Seq); t != nil {
-		return t.containers[id.Seq]
+		return t.containers.find(id.Seq)
 	}
 	return nil
 }
@@ -91,12 +111,10 @@ func (c *Cluster) findContainer(id ids.Container) (*container, error) {
 }
 
 func (c *Cluster) track(t *attempt, seq int64, placed *scheduler.Container) *container {
-	k := &container{attempt: t, node: placed.Node.Owner.(*node), placed: placed, size: placed.Size()}
-	placed.Owner, placed.ID = k, ids.Container{Attempt: t.ID, Seq: seq}
-	if t.containers == nil {
-		t.containers = map[int64]*container{}
-	}
-	t.containers[seq] = k
+	k := placed.Owner.(*container)
+	k.ID, k.attempt, k.node, k.size = ids.Container{Attempt: t.ID, Seq: seq}, t, k.Node.Owner.(*node), k.Size()
+	k.phase, k.version = unfetched, 0
+	t.containers.add(k)
 	t.app.hold(k.size, 1, c.nowMs)
 	k.node.report = nil
 	return k
@@ -137,7 +155,7 @@ func (c *Cluster) expireUnstarted(n *node) {
 
 func (c *Cluster) started(k *container) {
 	if k.phase < running {
-		k.phase = running
+		k.phase, k.beat = running, k.node.beat-1
 		k.node.running++
 		c.appRan(k.node, k.attempt.app)
 	}
@@ -152,7 +170,7 @@ func (c *Cluster) ContainerExited(id ids.Container, exit int32) {
 
 func (c *Cluster) exited(k *container, exit int32, diagnostics string, reporter *node) {
 	c.started(k)
-	c.sched.Release(k.placed)
+	c.sched.Release(&k.Container)
 	c.finish(k, exit, c.clip(diagnostics), reporter)
 }
 
@@ -163,13 +181,13 @@ func (c *Cluster) stop(k *container, exit int32, diagnostics string) {
 		return
 	case unfetched:
 		if k.attempt.State == AttemptRunning {
-			c.sched.Requeue(k.placed)
+			c.sched.Requeue(&k.Container)
 		} else {
-			c.sched.Release(k.placed)
+			c.sched.Release(&k.Container)
 		}
 	default:
-		c.sched.Release(k.placed)
-		k.node.orderStop(k.id())
+		c.sched.Release(&k.Container)
+		k.node.orderStop(k.ID)
 	}
 	c.finish(k, exit, diagnostics, nil)
 }
@@ -177,16 +195,16 @@ func (c *Cluster) stop(k *container, exit int32, diagnostics string) {
 func (c *Cluster) preempted(k *container) {
 	usage := &k.attempt.app.Usage
 	usage.Preempted.AddTimes(k.size, 1)
-	usage.PreemptedSeconds.add(k.size, c.nowMs-k.placed.StartMs)
-	if k.placed.AM {
+	usage.PreemptedSeconds.add(k.size, c.nowMs-k.StartMs)
+	if k.AM {
 		usage.PreemptedMasters++
 	} else {
 		usage.PreemptedTasks++
 	}
 	if k.phase != unfetched {
-		k.node.orderStop(k.id())
+		k.node.orderStop(k.ID)
 	} else if k.attempt.State == AttemptRunning {
-		c.sched.Requeue(k.placed)
+		c.sched.Requeue(&k.Container)
 	}
 	c.finish(k, ExitPreempted, "Container preempted by scheduler", nil)
 }
@@ -195,7 +213,7 @@ func (c *Cluster) preempted(k *container) {
 func (c *Cluster) finish(k *container, exit int32, diagnostics string, reporter *node) {
 	t, a, n, was := k.attempt, k.attempt.app, k.node, k.phase
 	k.phase = ended
-	delete(t.containers, k.id().Seq)
+	t.containers.remove(k)
 	a.hold(k.size, -1, c.nowMs)
 	n.report = nil
 	if was == running {
@@ -207,23 +225,24 @@ func (c *Cluster) finish(k *container, exit int32, diagnostics string, reporter 
 	e := c.emitContainer(ContainerEnded, k)
 	e.Exit, e.Started = exit, was == running
 
-	if !k.placed.AM && was != unfetched && a.sched != nil {
-		a.completed = append(a.completed, Completion{k.id().Seq, t.ID.Seq, exit, diagnostics, reporter})
+	if !k.AM && was != unfetched && a.sched != nil {
+		a.completed = append(a.completed, Completion{k.ID.Seq, t.ID.Seq, exit, diagnostics, reporter})
 	} else {
-		reporter.acknowledge(k.id())
+		reporter.acknowledge(k.ID)
 	}
-	if k.placed.AM && !t.State.Final() {
+	if k.AM && !t.State.Final() {
 		c.masterExited(t, exit, diagnostics)
 	}
 	if n.drain != nil {
 		c.reviewDrain(n)
 	}
+	c.recycle(k, was)
 }
 
 // stopContainers stops an application's containers, or with keepRunning all but its running tasks.
 func (c *Cluster) stopContainers(a *app, keepRunning bool) {
 	for _, k := range owners(a.sched.Containers()) {
-		if !keepRunning || k.phase != running || k.placed.AM {
+		if !keepRunning || k.phase != running || k.AM {
 			c.stop(k, ExitAborted, "Container of a completed application attempt")
 		}
 	}

@@ -47,17 +47,17 @@ const (
 
 // HeartbeatReply holds a node's orders.
 type HeartbeatReply struct {
-	ResponseID int32
-	Action     NodeAction
-	Message    string
-
-	// Stop lists containers to kill, and Acknowledged those whose completion the node may forget.
-	Stop, Acknowledged []ids.Container
+	// Acknowledged lists the containers whose completion the node may forget, and Stop those to kill.
+	Acknowledged, Stop []ids.Container
 	EndedApps          []ids.App
 	Signals            []Signal
 	Resizes            []Resize
 	// Total is set when an administrator has changed what the node offers.
 	Total *resource.Vector
+
+	ResponseID int32
+	Action     NodeAction
+	Message    string
 }
 
 // Heartbeat applies a node's report. A repeated one gets the same reply.
@@ -66,7 +66,7 @@ func (c *Cluster) Heartbeat(h *Heartbeat) *HeartbeatReply {
 	switch {
 	case n != nil && n.state == NodeDecommissioned:
 		return &HeartbeatReply{Action: ShutDown, Message: fmt.Sprintf("%s has been decommissioned", h.Node)}
-	case n == nil || !n.state.Active():
+	case n == nil || !n.active:
 		return &HeartbeatReply{Action: Resync, Message: fmt.Sprintf("%s is not registered with this ResourceManager", h.Node)}
 	case n.lastReply != nil && nextResponseID(h.ResponseID) == n.responseID:
 		c.heard(n)
@@ -78,9 +78,15 @@ func (c *Cluster) Heartbeat(h *Heartbeat) *HeartbeatReply {
 	c.heard(n)
 	n.containerUse, n.nodeUse = h.ContainerUse, h.NodeUse
 	n.beat, n.listed = n.beat+1, 0
+	// Looking them all up first lets the processor wait for their memory side by side.
+	found := c.reportedScratch
 	for i := range h.Containers {
-		c.reported(n, &h.Containers[i])
+		found = append(found, c.containerOn(n, h.Containers[i].ID))
 	}
+	for i, k := range found {
+		c.reported(n, k, &h.Containers[i])
+	}
+	c.reportedScratch = emptied(found)
 	c.endUnlisted(n)
 	c.setHealth(n, h.Health)
 	for _, report := range h.Logs {
@@ -89,32 +95,38 @@ func (c *Cluster) Heartbeat(h *Heartbeat) *HeartbeatReply {
 	return n.takeOrders()
 }
 
-func (c *Cluster) reported(n *node, s *ContainerStatus) {
-	a := c.apps[s.ID.Attempt.App]
-	switch k := a.findContainer(s.ID); {
-	case k == nil || k.node != n:
-		c.stray(n, a, s)
+func (c *Cluster) containerOn(n *node, id ids.Container) *container {
+	if k := c.apps[id.Attempt.App].findContainer(id); k != nil && k.node == n {
+		return k
+	}
+	return nil
+}
+
+func (c *Cluster) reported(n *node, k *container, s *ContainerStatus) {
+	switch {
+	case k == nil || k.phase == ended:
+		c.stray(n, s)
 	case s.Ended:
 		c.exited(k, s.Exit, s.Diagnostics, n)
-	case k.beat != n.beat:
+	case k.phase != running || k.beat != n.beat:
+		c.started(k)
 		k.beat = n.beat
 		n.listed++
-		c.started(k)
 	}
 }
 
 // stray deals with a container that the ResourceManager does not count: released, expired, or of an ended attempt.
-func (c *Cluster) stray(n *node, a *app, s *ContainerStatus) {
+func (c *Cluster) stray(n *node, s *ContainerStatus) {
 	if s.Ended {
 		n.acknowledge(s.ID)
 	} else {
 		n.orderStop(s.ID)
 	}
-	c.appReported(n, a, s.ID.Attempt.App)
+	c.appReported(n, s.ID.Attempt.App)
 }
 
-func (c *Cluster) appReported(n *node, a *app, id ids.App) {
-	if a != nil && (a.sched != nil || !a.state.Final()) {
+func (c *Cluster) appReported(n *node, id ids.App) {
+	if a := c.apps[id]; a != nil && (a.sched != nil || !a.state.Final()) {
 		c.appRan(n, a)
 	} else {
 		n.orders.EndedApps = append(n.orders.EndedApps, id)
@@ -141,7 +153,7 @@ func (c *Cluster) reconcile(n *node, r *Registration, first bool) {
 		released = c.adopt(n, r.Containers)
 	}
 	for i := range r.Containers {
-		c.reported(n, &r.Containers[i].ContainerStatus)
+		c.reported(n, c.containerOn(n, r.Containers[i].ID), &r.Containers[i].ContainerStatus)
 	}
 	for _, k := range released {
 		c.stop(k, ExitAborted, releasedByMaster)
@@ -149,7 +161,7 @@ func (c *Cluster) reconcile(n *node, r *Registration, first bool) {
 	c.endUnlisted(n)
 	c.endMissingMasters(n.info.ID, "its node no longer has it")
 	for _, id := range r.Apps {
-		c.appReported(n, c.apps[id], id)
+		c.appReported(n, id)
 	}
 }
 
@@ -157,7 +169,7 @@ func (n *node) orderStop(id ids.Container) { n.orders.Stop = append(n.orders.Sto
 
 // acknowledge accepts nil, for a completion that no node reported.
 func (n *node) acknowledge(id ids.Container) {
-	if n != nil && n.state.Active() {
+	if n != nil && n.active {
 		n.orders.Acknowledged = append(n.orders.Acknowledged, id)
 	}
 }
@@ -165,7 +177,7 @@ func (n *node) acknowledge(id ids.Container) {
 func (n *node) takeOrders() *HeartbeatReply {
 	reply := new(n.orders)
 	n.responseID = nextResponseID(n.responseID)
-	n.orders, n.lastReply = HeartbeatReply{Acknowledged: make([]ids.Container, 0, len(reply.Acknowledged))}, reply
+	n.orders, n.lastReply = HeartbeatReply{Acknowledged: likeLast(reply.Acknowledged)}, reply
 	reply.ResponseID = n.responseID
 	if n.rejoined {
 		// If that registration was a late duplicate, the node may have had its reply to this id already,

@@ -75,7 +75,7 @@ func (c *Cluster) welcome(t *attempt) *Welcome {
 	a := t.app
 	w := &Welcome{App: a.Submission, Queue: a.Queue, MaxAllocation: c.sched.MaxAllocation(a.sched.Queue())}
 	if a.Submission.KeepContainers {
-		kept := slices.DeleteFunc(owners(a.sched.Containers()), func(k *container) bool { return k.placed.AM || k.phase == unfetched })
+		kept := slices.DeleteFunc(owners(a.sched.Containers()), func(k *container) bool { return k.AM || k.phase == unfetched })
 		w.Inherited = t.introduce(kept, &w.NewNodes)
 	}
 	return w
@@ -281,10 +281,9 @@ func (c *Cluster) noteProgress(t *attempt, request *AllocateRequest) {
 
 func (c *Cluster) release(t *attempt, id ids.Container) {
 	if k := t.app.findContainer(id); k != nil {
-		if k.phase == unfetched {
-			c.handOver(k) // so that it is not asked for again
+		if k.phase != unfetched { // the AM can only have guessed the id of one that it has not fetched
+			c.stop(k, ExitAborted, releasedByMaster)
 		}
-		c.stop(k, ExitAborted, releasedByMaster)
 	} else if c.mayComeBack(t.app, id) && len(t.released) < maxEarlyReleases {
 		if t.released == nil {
 			t.released = map[ids.Container]bool{}
@@ -318,8 +317,7 @@ func (c *Cluster) fill(t *attempt, reply *AllocateReply) {
 	t.unfetched, t.inherited = emptied(t.unfetched), nil
 
 	if len(a.completed) > 0 && a.delivered == nil {
-		// The reply keeps the list, so the next one starts afresh, at the size that this one needed.
-		reply.Completed, a.delivered, a.completed = a.completed, a.completed, make([]Completion, 0, len(a.completed))
+		reply.Completed, a.delivered, a.completed = a.completed, a.completed, likeLast(a.completed)
 	}
 	reply.UpdatedNodes = c.nodesChangedSince(t.seenNodes)
 	t.seenNodes = c.nodeChanges

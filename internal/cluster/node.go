@@ -14,14 +14,15 @@ const maxInactiveNodes = 10_000
 
 // NodeInfo is what stays the same while a node is registered.
 type NodeInfo struct {
+	// Owner belongs to the driver.
+	Owner any `json:"-"`
+
 	ID       ids.Node
 	HTTPPort int32
 	Rack     string
 	Version  string
 	// Physical is the whole machine, if the node says.
 	Physical resource.Vector
-	// Owner belongs to the driver.
-	Owner any `json:"-"`
 }
 
 // Health is a node's verdict on itself.
@@ -38,31 +39,36 @@ type Utilization struct {
 }
 
 type node struct {
-	info     *NodeInfo
+	// What every container touches comes first, to share cache lines.
+	info   *NodeInfo
+	report *NodeReport
+	drain  *Drain
+	slot   int // its place in Cluster.slots, while active
+	// running counts the containers that it has reported, and listed those of them that its latest report named.
+	running, listed int
+	beat            uint8 // tells a report from the one before
+	active          bool
+	sweep           timer
+	orders          HeartbeatReply // for the next heartbeat
+
 	state    NodeState
 	total    resource.Vector
 	label    string
 	ownLabel string          // the one it reports itself
 	sched    *scheduler.Node // nil while unhealthy or inactive
-	slot     int             // its place in Cluster.slots, while active
+	apps     int             // the live applications that have run on it
 
 	health                Health
 	containerUse, nodeUse Utilization
 	heardMs               int64
 	silent                bool
-	drain                 *Drain
-	running, apps         int // containers it has reported, and live applications that have run on it
 
 	rejoined   bool // it registered while active, and has had no reply since
 	responseID int32
-	beat       uint32         // counts its reports
-	listed     int            // the running containers that the latest one named
-	orders     HeartbeatReply // for the next heartbeat
 	lastReply  *HeartbeatReply
 
-	liveness, sweep, drained timer
-	change                   uint64 // the cluster's nodeChanges when AMs last had to be told
-	report                   *NodeReport
+	liveness, drained timer
+	change            uint64 // the cluster's nodeChanges when AMs last had to be told
 }
 
 func (n *node) containers() []*container {
@@ -79,7 +85,7 @@ func (n *node) spec() scheduler.NodeSpec {
 func (c *Cluster) activeNodes() int { return len(c.slots) - len(c.freeSlots) }
 
 func (c *Cluster) activeNode(id ids.Node) (*node, error) {
-	if n := c.nodes[id]; n != nil && n.state.Active() {
+	if n := c.nodes[id]; n != nil && n.active {
 		return n, nil
 	}
 	return nil, refuse(Invalid, "%s is not an active node", id)
@@ -140,7 +146,7 @@ func (c *Cluster) join(n *node, r *Registration) {
 	n.info, n.total = r.Info, r.Total
 	n.label = c.labelOf(n)
 	n.responseID, n.lastReply, n.health = 0, nil, Health{}
-	if n.rejoined = n.state.Active(); n.rejoined {
+	if n.rejoined = n.active; n.rejoined {
 		for a := range c.liveApps() {
 			a.attempt().tokens.remove(n.slot) // it may have lost the keys that go with them
 		}
@@ -188,7 +194,7 @@ func (c *Cluster) refresh(n *node) {
 // setNodeState tells the AMs of every change but a node's first appearance, which needs nothing of them.
 func (c *Cluster) setNodeState(n *node, state NodeState) {
 	was := n.state
-	n.state = state
+	n.state, n.active = state, state.Active()
 	if was == state || was == "" && state == NodeRunning {
 		return
 	}

@@ -162,7 +162,7 @@ func (c *Cluster) adopt(n *node, reported []ReportedContainer) (released []*cont
 // chargeDowntime adds the time that a recovered container ran after its application's record was written.
 func (c *Cluster) chargeDowntime(k *container) {
 	a := k.attempt.app
-	a.Usage.Seconds.add(k.size, max(c.nowMs-max(k.placed.StartMs, a.storedAsOfMs), 0))
+	a.Usage.Seconds.add(k.size, max(c.nowMs-max(k.StartMs, a.storedAsOfMs), 0))
 }
 
 // endMissingMasters fails the recovered attempts whose AM should have been on a node and was not.

@@ -60,12 +60,12 @@ func (c *Cluster) requestResize(k *container, request ResizeRequest) (reason str
 	switch {
 	case request.Version != k.version:
 		return wrongVersion
-	case k.placed.Growing():
+	case k.Growing():
 		return resizePending
-	case !smaller.FitsIn(larger) || c.sched.Resize(k.placed, request.Size) != nil:
+	case !smaller.FitsIn(larger) || c.sched.Resize(&k.Container, request.Size) != nil:
 		return sizeOutOfRange
 	}
-	if !k.placed.Growing() {
+	if !k.Growing() {
 		c.resized(k, request.Grow)
 	}
 	return ""
@@ -74,7 +74,7 @@ func (c *Cluster) requestResize(k *container, request ResizeRequest) (reason str
 func (c *Cluster) resized(k *container, grown bool) {
 	a, n := k.attempt.app, k.node
 	a.hold(k.size, -1, c.nowMs)
-	k.size, n.report = k.placed.Size(), nil
+	k.size, n.report = k.Size(), nil
 	a.hold(k.size, 1, c.nowMs)
 	k.version++
 	t := a.attempt()

@@ -92,14 +92,18 @@ func decoded[T any, P message[T]](b []byte) *T {
 	return m
 }
 
-// nodeWire is what every container on a node repeats, encoded once.
+// nodeWire is what every container on a node repeats, encoded once and kept in one piece.
 type nodeWire struct {
-	id                   []byte // a NodeId
-	address, httpAddress string
+	fields  string // a Container's nodeId and node_http_address
+	id      string // a NodeId
+	address string
 }
 
 func newNodeWire(info *cluster.NodeInfo) *nodeWire {
-	return &nodeWire{encoded(yarnpb.NewNodeID(info.ID)), info.ID.String(), httpAddress(info.ID.Host, info.HTTPPort)}
+	id, address := encoded(yarnpb.NewNodeID(info.ID)), info.ID.String()
+	fields := appendBytes(appendBytes(nil, 2, id), 3, httpAddress(info.ID.Host, info.HTTPPort))
+	all := string(fields) + address + string(id)
+	return &nodeWire{fields: all[:len(fields)], address: all[len(fields):][:len(address)], id: all[len(fields)+len(address):]}
 }
 
 func httpAddress(host string, port int32) string { return ids.Node{Host: host, Port: port}.String() }
@@ -110,9 +114,22 @@ type signer struct {
 	types                 resource.Types
 	containerKey, nodeKey *token.Key
 	startMs, expiryMs     int64
+	last                  template
+}
 
-	size        *resource.Vector
-	encodedSize []byte
+// template holds the encoded fields that containers of one kind share, in the runs between the fields that they do not.
+type template struct {
+	kind    containerKind
+	attempt []byte // of the ContainerId
+	// shape and end are of the Container. The other two are of the token's identifier, on either side of its creation time.
+	shape, end, before, after []byte
+}
+
+type containerKind struct {
+	size                       *resource.Vector
+	requestID                  int64
+	attempt, priority, version int32
+	am                         bool
 }
 
 func (t *term) signer(app *cluster.Submission) *signer {
@@ -123,6 +140,37 @@ func (t *term) signer(app *cluster.Submission) *signer {
 	}
 }
 
+// templateFor writes the identifier's fields in ascending order, since Java hashes what it encodes again from the parsed message.
+func (s *signer) templateFor(k *cluster.Container) *template {
+	t, kind := &s.last, containerKind{k.Size, k.RequestID, k.Attempt, k.Priority, k.Version, k.AM}
+	if kind == t.kind {
+		return t
+	}
+	size, role := encoded(yarnpb.NewResource(*k.Size, s.types)), yarnpb.ContainerType_TASK
+	if k.AM {
+		role = yarnpb.ContainerType_APPLICATION_MASTER
+	}
+	b := make([]byte, 0, 128)
+	cut := func() (run []byte) {
+		run, b = b, b[len(b):]
+		return run
+	}
+	b = appendAttemptID(b, 2, k.ID(s.app.ID).Attempt)
+	t.kind, t.attempt = kind, cut()
+	b = appendPriority(appendBytes(b, 4, size), 5, k.Priority)
+	t.shape = cut()
+	b = appendInt(appendInt(b, 8, k.RequestID), 9, int64(k.Version))
+	t.end = cut()
+	b = appendInt(appendBytes(appendBytes(b, 3, s.app.User), 4, size), 5, s.expiryMs)
+	b = appendPriority(appendInt(appendInt(b, 6, int64(s.containerKey.ID)), 7, s.startMs), 8, k.Priority)
+	t.before = cut()
+	if logContext := dataOf(s.app).logContext; logContext != nil {
+		b = appendBytes(b, 10, logContext)
+	}
+	t.after = appendInt(appendInt(appendInt(b, 12, int64(role)), 14, int64(k.Version)), 15, k.RequestID)
+	return t
+}
+
 // appendContainer appends a Container, with its token.
 func (s *signer) appendContainer(b []byte, field byte, k *cluster.Container) []byte {
 	b, start := open(b, field)
@@ -130,36 +178,16 @@ func (s *signer) appendContainer(b []byte, field byte, k *cluster.Container) []b
 }
 
 func (s *signer) appendContainerFields(b []byte, k *cluster.Container) []byte {
-	if k.Size != s.size {
-		s.size, s.encodedSize = k.Size, encoded(yarnpb.NewResource(*k.Size, s.types))
-	}
-	node, idStart := k.Node.Owner.(*nodeWire), len(b)
-	b = appendContainerID(b, 1, k.ID(s.app.ID))
-	id := b[idStart:]
-	b = appendBytes(appendBytes(b, 2, node.id), 3, node.httpAddress)
-	b = appendPriority(appendBytes(b, 4, s.encodedSize), 5, k.Priority)
-
-	b, tokenStart := open(b, 6)
+	t, node, first := s.templateFor(k), k.Node.Owner.(*nodeWire), len(b)
 	b, start := open(b, 1)
-	b = s.appendIdentifier(append(b, id...), k, node)
-	b = closeAt(seal(b, start, s.containerKey, token.KindContainer, node.address), tokenStart)
-	return appendInt(appendInt(b, 8, k.RequestID), 9, int64(k.Version))
-}
+	b = closeAt(appendInt(append(b, t.attempt...), 3, k.Seq), start)
+	id := b[first:] // the first field of the identifier too
 
-// appendIdentifier appends a ContainerTokenIdentifier after its first field. Java hashes
-// what it encodes again from the parsed message, so the fields must be in ascending order.
-func (s *signer) appendIdentifier(b []byte, k *cluster.Container, node *nodeWire) []byte {
-	b = appendBytes(appendBytes(appendBytes(b, 2, node.address), 3, s.app.User), 4, s.encodedSize)
-	b = appendInt(appendInt(appendInt(b, 5, s.expiryMs), 6, int64(s.containerKey.ID)), 7, s.startMs)
-	b = appendInt(appendPriority(b, 8, k.Priority), 9, k.StartMs)
-	if logContext := dataOf(s.app).logContext; logContext != nil {
-		b = appendBytes(b, 10, logContext)
-	}
-	kind := yarnpb.ContainerType_TASK
-	if k.AM {
-		kind = yarnpb.ContainerType_APPLICATION_MASTER
-	}
-	return appendInt(appendInt(appendInt(b, 12, int64(kind)), 14, int64(k.Version)), 15, k.RequestID)
+	b, tokenStart := open(append(append(b, node.fields...), t.shape...), 6)
+	b, start = open(b, 1)
+	b = append(appendBytes(append(b, id...), 2, node.address), t.before...)
+	b = append(appendInt(b, 9, k.StartMs), t.after...)
+	return append(closeAt(seal(b, start, s.containerKey, token.KindContainer, node.address), tokenStart), t.end...)
 }
 
 // seal completes the fields of a Token whose identifier is open at start. Clients put

@@ -47,8 +47,9 @@ func (s *Scheduler) Adopt(a *App, n *Node, spec ContainerSpec) *Container {
 	if a.lastShape == nil || a.lastShape.size != spec.Size {
 		a.lastShape = s.newShape(spec.Size)
 	}
-	c := &Container{
-		App: a, Node: n, RequestID: spec.RequestID, StartMs: spec.StartMs, Priority: spec.Priority,
+	c := s.NewContainer()
+	*c = Container{
+		Owner: c.Owner, App: a, Node: n, RequestID: spec.RequestID, StartMs: spec.StartMs, Priority: spec.Priority,
 		Locality: OffSwitch, AM: spec.AM, shape: a.lastShape, askedIn: n.part,
 	}
 	s.book(c)

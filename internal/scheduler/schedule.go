@@ -123,8 +123,9 @@ func (s *Scheduler) grant(k *ask, n *Node) {
 		s.reshape(c, s.newShape(c.shape.size.Add(k.shape.size)))
 		s.decisions.Grown = append(s.decisions.Grown, c)
 	} else {
-		c := &Container{
-			App: a, Node: n, RequestID: k.requestID, StartMs: s.nowMs, Priority: k.priority, Locality: level, AM: k.am,
+		c := s.NewContainer()
+		*c = Container{
+			Owner: c.Owner, App: a, Node: n, RequestID: k.requestID, StartMs: s.nowMs, Priority: k.priority, Locality: level, AM: k.am,
 			strict: k.strict, shape: k.shape, askedIn: k.acct.part,
 		}
 		s.book(c)

@@ -15,6 +15,10 @@ const never = math.MaxInt64
 
 // Scheduler holds the queues, applications and nodes of one cluster. It is not safe for concurrent use.
 type Scheduler struct {
+	// NewContainer supplies the memory for a container, whose Owner is kept. A caller can set it so as to embed
+	// containers in its own records, and to use again those released before the current pass.
+	NewContainer func() *Container
+
 	cfg   *Config
 	nowMs int64
 	seq   int64
@@ -100,7 +104,8 @@ func refuse(kind RefusalKind, format string, args ...any) error {
 // New returns a scheduler with the configured queues and no nodes.
 func New(cfg *Config, nowMs int64) *Scheduler {
 	s := &Scheduler{
-		cfg: cfg, nowMs: nowMs, sweepAtMs: never, lanes: ownLane + 1,
+		NewContainer: func() *Container { return new(Container) },
+		cfg:          cfg, nowMs: nowMs, sweepAtMs: never, lanes: ownLane + 1,
 		queues: map[string]*Queue{}, named: map[string][]*Queue{}, places: map[string]*place{},
 	}
 	s.admission.users = map[string]*gate{}
