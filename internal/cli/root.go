@@ -41,6 +41,7 @@ func newRoot() *cobra.Command {
 	addGroup(root, "Cluster",
 		newNodesCommand(),
 		newQueuesCommand(),
+		newConfigCommand(),
 	)
 	addGroup(root, "Daemons",
 		newUpCommand(),

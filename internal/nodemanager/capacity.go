@@ -87,6 +87,8 @@ func (s *settings) readGPUs(r *conf.Reader) {
 		for index := range min(s.configured[dimension], maxGPUs) {
 			devices = append(devices, int(index))
 		}
+	case r.Probing():
+		r.Has(gpuPrefix + "path-to-discovery-executables")
 	default:
 		if devices, err = discoverGPUs(r.String(gpuPrefix+"path-to-discovery-executables", "")); err != nil && required {
 			r.Errorf(prefix+"resource-plugins", "cannot list the GPUs: %v", err)

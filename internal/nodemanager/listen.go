@@ -31,7 +31,7 @@ func (s *settings) readAddresses(r *conf.Reader) {
 	// A node whose ResourceManager is elsewhere is of no use on loopback.
 	host := r.String(prefix+"hostname", "")
 	if host == "" {
-		if host = conf.Loopback; !s.Personal && slices.ContainsFunc(s.trackers, isRemote) {
+		if host = conf.Loopback; !s.Personal && !r.Probing() && slices.ContainsFunc(s.trackers, isRemote) {
 			host = "0.0.0.0"
 		}
 	}
@@ -41,7 +41,9 @@ func (s *settings) readAddresses(r *conf.Reader) {
 	}
 	rpc := r.Address(prefix+"address", host, 0)
 	host, _, _ = net.SplitHostPort(rpc)
-	s.host = canonicalName(host)
+	if !r.Probing() {
+		s.host = canonicalName(host)
+	}
 	s.rpcAddress, s.webAddress = s.bindAddress(r, rpc), s.bindAddress(r, r.Address(webKey, host, webPort))
 }
 

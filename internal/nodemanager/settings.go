@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"math"
 	"os"
 	"path/filepath"
@@ -83,11 +84,33 @@ func readSettings(options Options) (*settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := site.Reader()
-	s := &settings{Options: options, security: security.New(r, security.NodeManager, options.Log), systems: storage.New(r), types: r.ResourceTypes()}
-	if s.DataDir, err = filepath.Abs(s.own(s.DataDir)); err != nil {
+	if options.DataDir, err = filepath.Abs((&settings{Options: options}).own(options.DataDir)); err != nil {
 		return nil, err
 	}
+	r := site.Reader()
+	s := parseSettings(options, r)
+	if err := r.Err(); err != nil {
+		return nil, err
+	}
+	if s.Index == 0 {
+		s.reportUnhonoured(r)
+	}
+	return s, nil
+}
+
+// CheckSettings returns what a NodeManager would find wrong with a site.
+func CheckSettings(site *conf.Config) conf.Problems {
+	all, err := withNodeFiles(site)
+	if err != nil {
+		return conf.ProblemsOf(err)
+	}
+	r := all.Reader()
+	parseSettings(Options{Conf: site, Nodes: 1, Log: slog.New(slog.DiscardHandler)}, r)
+	return r.Problems()
+}
+
+func parseSettings(options Options, r *conf.Reader) *settings {
+	s := &settings{Options: options, security: security.New(r, security.NodeManager, options.Log), systems: storage.New(r), types: r.ResourceTypes()}
 	s.users, s.environment, s.healthScripts, s.labels = readUserPolicy(r, s.security.User(), s.Personal), readEnvironment(r), readHealthScripts(r), readLabels(r)
 	for _, read := range []func(*conf.Reader){s.readAddresses, s.readAuxServices, s.readCapacity, s.readDisks, s.readIsolation, s.readLaunch, s.readLogs} {
 		read(r)
@@ -96,13 +119,7 @@ func readSettings(options Options) (*settings, error) {
 	s.supervised = r.Bool(prefix+"recovery.supervised", false) && s.recovery && !s.Personal
 	rmPause := r.Duration("yarn.resourcemanager.connect.retry-interval.ms", time.Second, time.Millisecond)
 	s.maxRetryPause = min(positive(r, prefix+"resourcemanager.connect.retry-interval.ms", max(rmPause, time.Millisecond)), time.Second)
-	if err := r.Err(); err != nil {
-		return nil, err
-	}
-	if s.Index == 0 {
-		s.reportUnhonoured(r)
-	}
-	return s, nil
+	return s
 }
 
 // withNodeFiles adds the files that only a NodeManager reads. Where they repeat a key, the files read before them win.

@@ -120,6 +120,9 @@ func capacityLimits(l *loader) {
 		}
 		l.Errorf(key, "%s can be scheduled only if %s is DominantResourceCalculator", c.Types[2].Name, CalculatorKey)
 	}
+	if key := CapacityPrefix + "application.fail-fast"; l.Bool(key, false) {
+		l.Warnf(key, "is not honoured: an application that cannot be recovered fails alone, and never stops the ResourceManager")
+	}
 	c.MixedVectors = !l.Bool(CapacityPrefix+"legacy-queue-mode.enabled", true)
 	c.MaxApplications = l.Int(CapacityPrefix+"maximum-applications", 10_000)
 	c.MaxApplicationsPerQueue = l.Int(CapacityPrefix+"global-queue-max-application", -1)

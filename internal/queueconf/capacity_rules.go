@@ -94,12 +94,12 @@ func (m mappingLoader) loadLegacy(key, form string, fields int) {
 
 func (m mappingLoader) loadJSON() {
 	key, at := jsonKey, m.Origin(jsonKey)
-	text, file := []byte(m.String(jsonKey, "")), m.Path(m.String(jsonFileKey, ""))
+	text, file := []byte(m.String(jsonKey, "")), m.String(jsonFileKey, "")
 	if len(text) == 0 && file == "" {
 		m.Warnf(formatKey, "is json, but neither %s nor %s is set", jsonKey, jsonFileKey)
 		return
 	} else if len(text) == 0 {
-		data, err := m.read(file)
+		data, err := m.readAs(file, m.Path(file))
 		if err == nil {
 			text, err = conf.DecodeText(data)
 		}

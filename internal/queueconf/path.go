@@ -32,7 +32,7 @@ func LoadPath(site *conf.Config, path string) (*conf.Config, *Result, error) {
 	}
 	site = site.Clone()
 	site.Set(ClassKey, policy.String())
-	result, err := parse(site, path, conf.ReadFile, false)
+	result, err := parse(site, path, nil, false)
 	return site, result, err
 }
 

@@ -3,13 +3,11 @@
 package queueconf
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"math"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -32,7 +30,8 @@ type Result struct {
 	Scheduler *scheduler.Config
 	Placement *placement.Policy
 	Warnings  conf.Problems
-	// Files is what was read: Parse gives the same Result from it and the same site.
+	// Site and Files are what was read: Parse gives the same Result from them.
+	Site  *conf.Config
 	Files Files
 }
 
@@ -44,14 +43,6 @@ type Files struct {
 
 // Text returns Files that hold one document.
 func Text(name, xml string) Files { return Files{name, map[string][]byte{name: []byte(xml)}} }
-
-// Read returns one of the files.
-func (f Files) Read(path string) ([]byte, error) {
-	if data, ok := f.Content[path]; ok {
-		return data, nil
-	}
-	return nil, &fs.PathError{Op: "open", Path: path, Err: fs.ErrNotExist}
-}
 
 // Invalid is the error for a configuration that cannot be used. It holds the warnings too.
 type Invalid struct{ Problems conf.Problems }
@@ -77,22 +68,22 @@ func Path(site *conf.Config) string {
 }
 
 // Load reads the site's scheduler file. If there is none, the defaults apply. The error is an *Invalid.
-func Load(site *conf.Config) (*Result, error) { return parse(site, Path(site), conf.ReadFile, true) }
+func Load(site *conf.Config) (*Result, error) { return parse(site, Path(site), nil, true) }
 
 // Parse is Load for files in memory. It reads nothing from disk.
 func Parse(site *conf.Config, files Files) (*Result, error) {
-	return parse(site, files.Main, files.Read, false)
+	return parse(site, files.Main, &files, false)
 }
 
 // loader is the state of one parse that both schedulers share.
 type loader struct {
 	*conf.Reader
 	Result
-	source func(path string) ([]byte, error)
+	memory *Files // nil to read from disk
 }
 
-func parse(site *conf.Config, path string, source func(string) ([]byte, error), optional bool) (*Result, error) {
-	l := &loader{Reader: site.Clone().Reader(), source: source}
+func parse(site *conf.Config, path string, memory *Files, optional bool) (*Result, error) {
+	l := &loader{Reader: site.Clone().Reader(), memory: memory}
 	policy := policyOf(l.Reader)
 	l.Scheduler, l.Placement = &scheduler.Config{Policy: policy}, &placement.Policy{Scheduler: policy}
 	l.Files.Content = map[string][]byte{}
@@ -109,15 +100,12 @@ func parse(site *conf.Config, path string, source func(string) ([]byte, error), 
 		loadFIFO(l)
 	}
 	l.reportUnread(explain)
-	problems := append(l.Config.Warnings()[len(site.Warnings()):], l.Problems()...)
-	slices.SortStableFunc(problems, func(a, b conf.Problem) int {
-		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
-	})
+	problems := append(l.Config.Warnings()[len(site.Warnings()):], l.Problems()...).Sorted()
 	if problems.Err() != nil {
 		return nil, &Invalid{problems}
 	}
 	result := l.Result
-	result.Warnings = problems
+	result.Site, result.Warnings = site, problems
 	return &result, nil
 }
 
@@ -150,13 +138,20 @@ func (l *loader) open(path string, optional bool) error {
 	return nil
 }
 
-func (l *loader) read(path string) ([]byte, error) {
-	if data, ok := l.Files.Content[path]; ok {
+func (l *loader) read(path string) ([]byte, error) { return l.readAs(path, path) }
+
+// readAs keeps a file under the name by which the configuration refers to it, which holds on any machine.
+func (l *loader) readAs(name, path string) (data []byte, err error) {
+	if data, ok := l.Files.Content[name]; ok {
 		return data, nil
 	}
-	data, err := l.source(path)
+	if l.memory == nil {
+		data, err = conf.ReadFile(path)
+	} else if data = l.memory.Content[name]; data == nil {
+		err = &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
+	}
 	if err == nil {
-		l.Files.Content[path] = data
+		l.Files.Content[name] = data
 	}
 	return data, err
 }
@@ -184,6 +179,11 @@ func (l *loader) cluster() {
 	step := "minimum"
 	if c.Policy == scheduler.Fair {
 		c.Increment, step = sizes.Increment, "increment"
+	}
+	for _, typ := range c.Types {
+		if key := l.AllocationKey(typ, "increment"); c.Policy != scheduler.Fair && l.Has(key) {
+			l.Warnf(key, "has no effect under the %s scheduler, which rounds to the minimum allocation", c.Policy)
+		}
 	}
 	for _, i := range [...]int{resource.Memory, resource.VCores} {
 		if c.Increment[i] == 0 && (i == resource.Memory || c.Policy != scheduler.FIFO) {

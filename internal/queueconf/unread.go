@@ -156,6 +156,8 @@ func (c *capacity) explainQueueKey(q *capacityQueue, prefix, suffix string, know
 		return "has no effect: " + q.path + " is a parent queue, and its leaves do not inherit this"
 	case known.has(suffix):
 		return "has no effect on " + q.path + " with its other settings"
+	case suffix == "acl_submit_jobs" || suffix == "acl_administer_jobs":
+		return "has no effect, in Hadoop either: the keys are acl_submit_applications and acl_administer_queue"
 	case slices.Contains(known.cluster, prefix+suffix):
 		return "has no effect: it is set for the whole cluster, as " + prefix + suffix
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/clew-project/clew/internal/hadoop/ipc"
 	"github.com/clew-project/clew/internal/hadoop/yarnpb"
 	"github.com/clew-project/clew/internal/ids"
-	"github.com/clew-project/clew/internal/queueconf"
 	"github.com/clew-project/clew/internal/racks"
 	"github.com/clew-project/clew/internal/resource"
 	"github.com/clew-project/clew/internal/users"
@@ -44,45 +43,6 @@ func handleAdmin[Req, Resp any, PReq message[Req], PResp message[Resp]](rm *Reso
 			return nil, err
 		}
 		return handler(session, request)
-	})
-}
-
-func refreshQueues[Req, Resp any](s *Session, _ *Req) (*Resp, error) {
-	rm := s.term.rm
-	rm.refreshMu.Lock()
-	defer rm.refreshMu.Unlock()
-	queues, err := rm.loadQueues()
-	if err == nil {
-		err = rm.Configure(queues)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the queues stay as they were: %w", err)
-	}
-	rm.warn(queues.Warnings)
-	return new(Resp), nil
-}
-
-func (rm *ResourceManager) loadQueues() (*queueconf.Result, error) {
-	site, err := rm.reload()
-	if err != nil {
-		return nil, err
-	}
-	return queueconf.Load(site)
-}
-
-// Configure replaces the queues, their ACLs and the placement rules in one step, or changes nothing.
-func (rm *ResourceManager) Configure(queues *queueconf.Result) error {
-	t, err := rm.active()
-	if err != nil {
-		return err
-	}
-	return t.do(func(v *View) error {
-		if err := v.Configure(queues.Scheduler); err != nil {
-			return err
-		}
-		v.Queues = queues
-		t.queues.Store(queues)
-		return nil
 	})
 }
 

@@ -37,6 +37,9 @@ func (t *term) recover(queues *queueconf.Result) error {
 		}
 	}
 
+	if queues, err = t.openVersions(queues); err != nil {
+		return err
+	}
 	config := t.rm.settings.cluster
 	config.Epoch, config.Durable = epoch.Number, t.backend != nil
 	t.view = View{Cluster: cluster.New(config, queues.Scheduler, t.nowMs()), Queues: queues, StartMs: t.startMs}

@@ -22,6 +22,7 @@ import (
 	"github.com/clew-project/clew/internal/resource"
 	"github.com/clew-project/clew/internal/security"
 	"github.com/clew-project/clew/internal/store"
+	"github.com/clew-project/clew/internal/versions"
 )
 
 // Options says how to run a ResourceManager.
@@ -40,6 +41,8 @@ type Options struct {
 	ObserveRPC func(ipc.Outcome)
 	// ObserveBatch, if set, is called in the loop at the end of each batch.
 	ObserveBatch func(began time.Time)
+	// JudgeSLAs, if set, lets the watch over a new queue configuration take an SLA file.
+	JudgeSLAs versions.Judge
 
 	// wrapStore lets tests make the disk fail.
 	wrapStore func(store.Backend) store.Backend

@@ -14,6 +14,7 @@ import (
 	"github.com/clew-project/clew/internal/queueconf"
 	"github.com/clew-project/clew/internal/scheduler"
 	"github.com/clew-project/clew/internal/store"
+	"github.com/clew-project/clew/internal/versions"
 )
 
 // A batch takes at most so many calls from each lane, so that a flood of clients cannot starve heartbeats.
@@ -28,11 +29,12 @@ const (
 type term struct {
 	rm *ResourceManager
 	// startMs is the cluster timestamp: the first part of application ids, and the id that nodes check tokens against.
-	startMs int64
-	began   time.Time
-	lastApp atomic.Int32
-	keys    keys
-	queues  atomic.Pointer[queueconf.Result]
+	startMs  int64
+	began    time.Time
+	lastApp  atomic.Int32
+	keys     keys
+	queues   atomic.Pointer[queueconf.Result]
+	versions *versions.Manager
 
 	clientRoot  *token.Key
 	delegations delegations
@@ -117,6 +119,7 @@ func (rm *ResourceManager) serve(ctx context.Context, backend store.Backend, que
 		return err
 	}
 	t.running.Go(t.write)
+	t.running.Go(func() { t.versions.Run(t.ctx) })
 	t.running.Go(t.tendSecrets)
 	t.rollKeys()
 	rm.term.Store(t)

@@ -81,7 +81,7 @@ func newModel(result *queueconf.Result, nodes []NodeGroup) model {
 
 // amount spells what the scheduler counts of v.
 func (m model) amount(v resource.Vector) string {
-	if m.config.MemoryOnly || m.config.Policy == scheduler.Fair && v[resource.VCores] == 0 && v[resource.Memory] > 0 {
+	if m.config.MemoryOnly {
 		return m.config.Types[:1].Format(v)
 	}
 	return m.config.Types.Format(v)
@@ -153,7 +153,7 @@ func (f *figures) cluster() {
 	f.put("", "containers per node and heartbeat", choose(c.Pace.HalfOfFree, "half of the free room", choose(c.Pace.PerHeartbeat == 0, "unlimited", fmt.Sprint(c.Pace.PerHeartbeat))))
 	f.put("", "locality delay", choose(c.Policy == scheduler.Fair,
 		fmt.Sprintf("%d ms for a node, %d ms for a rack", c.Locality.NodeWaitMs, c.Locality.RackWaitMs),
-		fmt.Sprintf("%d nodes, %d more for a rack", c.Locality.NodeDelay, c.Locality.RackAdditionalDelay)))
+		fmt.Sprint(c.Locality.NodeDelay, " nodes", choose(c.Locality.RackAdditionalDelay < 0, "", fmt.Sprintf(", %d more for a rack", c.Locality.RackAdditionalDelay)))))
 	f.put("", "preemption", choose(p.Enabled, choose(p.ObserveOnly, "observe only", "on"), "off"))
 	if p.Enabled {
 		f.preemption(p)
@@ -201,6 +201,9 @@ func (f *figures) effective(q *scheduler.Queue, partition string) {
 	config, info, in := q.Config(), f.QueueInfo(q, partition), choose(partition == "", "", " in "+partition)
 	if q.Parent() == nil || partition != "" && info.Maximum.IsZero() {
 		return
+	}
+	if f.config.Policy == scheduler.Fair && info.Guarantee[resource.VCores] == 0 {
+		info.Guarantee[resource.VCores] = resource.NoLimit // the fair policy shares out memory alone
 	}
 	put := func(name string, v resource.Vector) { f.put(q.Path(), name+in, f.share(v, partition)) }
 	put("guarantee", info.Guarantee)

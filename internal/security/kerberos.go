@@ -129,7 +129,7 @@ func isOwnHost(r *conf.Reader, role Role, host string) bool {
 	if own == "" || own == "0.0.0.0" {
 		own, _ = os.Hostname()
 	}
-	return slices.Contains(namesOf(own), host)
+	return r.Probing() || slices.Contains(namesOf(own), host)
 }
 
 // fits reports whether a principal is the configured one, on any host if that has anyHost.

@@ -49,5 +49,7 @@ func (s *Server) Routes(r *conf.Reader) []route.Route {
 		yarnrest.Routes(r, &s.recorder),
 		s.metrics.Routes(),
 		s.proxy.Routes(),
+		configRoutes(),
+		schedulerConfRoutes(),
 	)
 }

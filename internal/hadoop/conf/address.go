@@ -116,6 +116,9 @@ func (r *Reader) LocalRMID() string {
 		}
 		return id
 	}
+	if r.Probing() {
+		return ids[0]
+	}
 	local := slices.DeleteFunc(ids, func(id string) bool { return !isLocal(r.RMAddress(RMClient, id)) })
 	if len(local) != 1 {
 		r.Errorf(rmIDsKey, "%d of these have an address on this machine: set %s", len(local), rmIDKey)

@@ -76,9 +76,14 @@ func (c *Config) Path(name string) string {
 
 // Set gives a key a value, even if it is final.
 func (c *Config) Set(key, value string) {
+	c.Put(Property{Key: currentName(strings.TrimSpace(key)), Value: value})
+}
+
+// Put is Set for a value that has an origin.
+func (c *Config) Put(p Property) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.put(Property{Key: currentName(strings.TrimSpace(key)), Value: value})
+	c.put(p)
 }
 
 // SetDefault gives a key a value unless it has one.

@@ -177,8 +177,11 @@ func (l *loader) property(e *Element) {
 			p.Value, p.hasValue = child.Text, true
 		case child.Name == "final":
 			p.Final = child.Text == "true"
-		case !slices.Contains([]string{"name", "value", "description", "source", "tag"}, child.Name):
-			l.warn(child, "<%s> means nothing in a <property>", child.Name)
+		case child.Name != "name" && child.Name != "value":
+			// Management tools add elements of their own, so only a likely misspelling is worth a word.
+			if meant := Nearest(child.Name, []string{"name", "value", "final"}); meant != "" {
+				l.warn(child, "<%s> has no effect; did you mean <%s>?", child.Name, meant)
+			}
 		}
 	}
 	if p.Key == "" {

@@ -1,8 +1,10 @@
 package conf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -62,6 +64,16 @@ func (ps Problems) Warnings() Problems {
 		}
 	}
 	return warnings
+}
+
+// Sorted returns the problems without repeats: errors first, and each kind in the order of the files.
+func (ps Problems) Sorted() Problems {
+	rank := map[bool]int{true: 1}
+	sorted := slices.Clone(ps)
+	slices.SortFunc(sorted, func(a, b Problem) int {
+		return cmp.Or(rank[a.Warning]-rank[b.Warning], cmp.Compare(a.File, b.File), a.Line-b.Line, cmp.Compare(a.Key, b.Key), cmp.Compare(a.Message, b.Message))
+	})
+	return slices.Compact(sorted)
 }
 
 // ProblemsOf takes an error of this package apart again. Any other error becomes a Problem without a place.

@@ -17,6 +17,10 @@ func (c *Config) Asked(read func(*Config)) []string {
 	return slices.Sorted(maps.Keys(probe.asked))
 }
 
+// Probing reports whether the configuration is being read for Asked, and perhaps for another machine. A reader
+// must then look up no host and run no program.
+func (c *Config) Probing() bool { return c.asked != nil }
+
 // Nearest returns the candidate that word is likely a misspelling of, or "". Letter case and the choice of
 // separator do not count as differences.
 func Nearest(word string, candidates []string) string {

@@ -1,0 +1,110 @@
+package web
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"github.com/clew-project/clew/internal/hadoop/conf"
+	"github.com/clew-project/clew/internal/review"
+	"github.com/clew-project/clew/internal/versions"
+	"github.com/clew-project/clew/internal/web/route"
+)
+
+// maxConfigBytes has room for the largest scheduler file, in base64.
+const maxConfigBytes = conf.MaxFileBytes * 3 / 2
+
+func configRoutes() []route.Route {
+	return []route.Route{
+		route.Get("/clew/v1/config", route.User, route.JSON(func(r *route.Request) (versions.Status, error) { return r.Session.VersionStatus(), nil })),
+		route.Get("/clew/v1/config/{version}", route.User, route.JSON(namedVersion)),
+		route.Get("/clew/v1/config/{version}/diff", route.User, route.JSON(diffVersions)),
+		route.Post("/clew/v1/config", route.Admin, route.JSON(applyConfig)),
+		route.Post("/clew/v1/config/{version}/rollback", route.Admin, route.JSON(rollBack)),
+	}
+}
+
+func versionError(err error) error {
+	switch {
+	case errors.Is(err, versions.ErrUnknown):
+		return route.NotFound("%v", err)
+	case errors.Is(err, versions.ErrMoved):
+		return route.Errorf(http.StatusConflict, "%v", err)
+	}
+	return err
+}
+
+// versionNumber returns zero for the word that stands for a default.
+func versionNumber(r *route.Request, word string) (int, error) {
+	text := r.PathValue("version")
+	number, err := strconv.Atoi(text)
+	if text != word && (err != nil || number < 1) {
+		return 0, route.BadRequest("%.40q is neither a version's number nor %q", text, word)
+	}
+	return number, nil
+}
+
+func namedVersion(r *route.Request) (versions.Detail, error) {
+	number, err := versionNumber(r, "current")
+	if err != nil {
+		return versions.Detail{}, err
+	}
+	detail, err := r.Session.Versions().Get(number)
+	return detail, versionError(err)
+}
+
+// VersionDiff is what differs between two versions, in effect and in text.
+type VersionDiff struct {
+	From    int             `json:"from"`
+	To      int             `json:"to"`
+	Changes []review.Change `json:"changes"`
+	Patch   string          `json:"patch"`
+}
+
+func diffVersions(r *route.Request) (*VersionDiff, error) {
+	to, err := namedVersion(r)
+	if err != nil {
+		return nil, err
+	}
+	number, err := r.Int("from", int64(max(to.Number-1, 1)), 1)
+	if err != nil {
+		return nil, err
+	}
+	from, err := r.Session.Versions().Get(int(number))
+	if err != nil {
+		return nil, versionError(err)
+	}
+	changes, err := r.Session.Versions().Diff(from, to)
+	patch := func(what string, old, next []byte) string {
+		return udiff.Unified(fmt.Sprint(what, " of version ", from.Number), fmt.Sprint(what, " of version ", to.Number), string(old), string(next))
+	}
+	text := patch("scheduler file", from.Content.Text(), to.Content.Text()) + patch("site keys", from.Content.SiteText(), to.Content.SiteText())
+	return &VersionDiff{from.Number, to.Number, changes, text}, err
+}
+
+func applyConfig(r *route.Request) (*versions.Outcome, error) {
+	request := versions.Request{Author: r.Visitor.User, Route: versions.RouteApply}
+	if err := r.DecodeUpTo(maxConfigBytes, &request); err != nil {
+		return nil, err
+	} else if request.Content.Files.Main == "" && request.Content.Site == nil {
+		return nil, route.BadRequest("the request has no content")
+	}
+	outcome, err := r.Session.Versions().Apply(r.Context(), request)
+	return outcome, versionError(err)
+}
+
+func rollBack(r *route.Request) (*versions.Outcome, error) {
+	request := versions.Request{Author: r.Visitor.User, Route: versions.RouteRollback}
+	number, err := versionNumber(r, "previous")
+	if err == nil {
+		err = r.Decode(&request)
+	}
+	if err != nil {
+		return nil, err
+	}
+	outcome, err := r.Session.Versions().Rollback(r.Context(), number, request)
+	return outcome, versionError(err)
+}
