@@ -72,7 +72,11 @@ func startResourceManager(load func() (*conf.Config, error), dataDir string, log
 	}
 	options := resourcemanager.Options{Conf: c, Reload: load, DataDir: dataDir, Log: log}
 	web.Attach(&options)
-	return resourcemanager.Start(options)
+	rm, err := resourcemanager.Start(options)
+	if err == nil {
+		go expireLogs(rm)
+	}
+	return rm, err
 }
 
 func newResourceManagerCommand() *cobra.Command {

@@ -131,11 +131,15 @@ func (nm *NodeManager) upload(ctx context.Context, app *application) error {
 		return ctx.Err()
 	}
 	// If the top directory is missing and cannot be made, the upload says so.
-	_ = nm.archive.CreateRoot(ctx, nm.daemonUser())
-	return app.uploader.Upload(ctx, nm.storageUser(app, nil), nm.selectLogs(app))
+	if !nm.archiveExists.Load() && nm.archive.CreateRoot(ctx, storage.Daemon(nm.security)) == nil {
+		nm.archiveExists.Store(true)
+	}
+	err := app.uploader.Upload(ctx, nm.storageUser(app, nil), nm.selectLogs(app))
+	if err != nil {
+		nm.archiveExists.Store(false)
+	}
+	return err
 }
-
-func (nm *NodeManager) daemonUser() storage.User { return storage.User{Name: nm.security.User()} }
 
 // selectLogs takes all the logs of ended containers, and of running ones those that the application rolls.
 func (nm *NodeManager) selectLogs(app *application) (selections []logs.Selection) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/clew-project/clew/internal/ids"
 	"github.com/clew-project/clew/internal/nodemanager/logs"
+	"github.com/clew-project/clew/internal/nodemanager/storage"
 	"github.com/clew-project/clew/internal/security"
 )
 
@@ -109,7 +110,7 @@ func (v *logView) scan(only *ids.Container, node string, visit func(*logs.Piece)
 	if v.nm.archive == nil {
 		return nil
 	}
-	query := logs.Query{As: v.nm.daemonUser(), App: v.id, Owner: v.owner, Node: node, Allow: v.allow}
+	query := logs.Query{As: storage.Daemon(v.nm.security), App: v.id, Owner: v.owner, Node: node, Allow: v.allow}
 	err := v.nm.archive.Scan(v.ctx, query, func(p *logs.Piece) error {
 		if only != nil && p.Container != *only {
 			return nil

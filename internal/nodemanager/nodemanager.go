@@ -15,6 +15,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/clew-project/clew/internal/cluster"
@@ -62,6 +63,7 @@ type NodeManager struct {
 	cgroups            *cgroup.Tree // nil where memory is polled
 	lifeline           *os.File     // nil if containers outlive this process
 	services           map[string][]byte
+	archiveExists      atomic.Bool
 	uploadSlots        chan struct{}
 
 	containerKeys, nmKeys token.Ring

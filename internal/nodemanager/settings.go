@@ -80,7 +80,7 @@ type logSettings struct {
 }
 
 func readSettings(options Options) (*settings, error) {
-	site, err := withNodeFiles(options.Conf)
+	site, err := withFiles(options.Conf, "hdfs-site.xml", "mapred-site.xml", "node-resources.xml")
 	if err != nil {
 		return nil, err
 	}
@@ -122,13 +122,13 @@ func parseSettings(options Options, r *conf.Reader) *settings {
 	return s
 }
 
-// withNodeFiles adds the files that only a NodeManager reads. Where they repeat a key, the files read before them win.
-func withNodeFiles(site *conf.Config) (*conf.Config, error) {
+// withFiles adds those of some further files that the site has. Where they repeat a key, the files read before them win.
+func withFiles(site *conf.Config, names ...string) (*conf.Config, error) {
 	if site == nil {
 		return conf.New(), nil
 	}
 	all := site.Clone()
-	for _, name := range []string{"hdfs-site.xml", "mapred-site.xml", "node-resources.xml"} {
+	for _, name := range names {
 		if site.Dir() == "" {
 			break
 		}

@@ -102,6 +102,9 @@ func (p *Policy) ShortName(name string) (string, error) { return p.names.ShortNa
 // Kerberos reports whether users are authenticated.
 func (p *Policy) Kerberos() bool { return p.keys != nil }
 
+// Login returns the daemon's Kerberos login, or nil under simple authentication.
+func (p *Policy) Login() *kerberos.Login { return p.login }
+
 // Refresh replaces the proxy-user rules, the service ACLs and their cache of groups, for new connections.
 // If the new ones have an error, the old ones stay.
 func (p *Policy) Refresh(c *conf.Config) error {

@@ -98,6 +98,8 @@ func TestJobsOutliveTheirTokens(t *testing.T) {
 		return app.GetLogAggregationStatus() > yarnpb.LogAggregationStatus_LOG_RUNNING
 	})
 	expect(t, kdc.As("alice", c.Hadoop("yarn.client.cli.LogsCLI", "-applicationId", app.GetApplicationId().ID().String())), true, "Created MRAppMaster")
+	// The job's tokens are of no use by now, so the node reads the upload with its own keytab.
+	expect(t, kdc.As("alice", c.Clew("logs", app.GetApplicationId().ID().String())), true, "Created MRAppMaster")
 	if strings.Contains(c.RM.Log(), "cannot renew") {
 		t.Error(rig.Tail(c.RM.Log()))
 	}

@@ -17,8 +17,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/net/netutil"
-
 	"github.com/clew-project/clew/internal/hadoop/token"
 	"github.com/clew-project/clew/internal/ids"
 	"github.com/clew-project/clew/internal/nodemanager/account"
@@ -58,8 +56,10 @@ type Server struct {
 	port        int
 	http        *http.Server
 	connections atomic.Int64
+	outputs     pool
 }
 
+// admittedKey holds the connection in the context of its requests, unless it is one too many.
 type admittedKey struct{}
 
 // Serve answers on listener until Close.
@@ -67,19 +67,28 @@ func Serve(listener net.Listener, config Config) *Server {
 	s := &Server{config: config, port: listener.Addr().(*net.TCPAddr).Port}
 	s.http = &http.Server{
 		Handler: s, ReadTimeout: stallTimeout, IdleTimeout: config.IdleTimeout, MaxHeaderBytes: maxRequestBytes,
-		ErrorLog: slog.NewLogLogger(config.Log.Handler(), slog.LevelWarn),
-		ConnContext: func(ctx context.Context, _ net.Conn) context.Context {
-			return context.WithValue(ctx, admittedKey{}, s.connections.Add(1) <= int64(config.MaxConnections))
-		},
+		ErrorLog:    slog.NewLogLogger(config.Log.Handler(), slog.LevelWarn),
+		ConnContext: s.admit,
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			if state == http.StateClosed {
 				s.connections.Add(-1)
 			}
 		},
 	}
-	// The second half of the connections are accepted only to be told to come back later.
-	go func() { _ = s.http.Serve(netutil.LimitListener(listener, 2*config.MaxConnections)) }()
+	go func() { _ = s.http.Serve(listener) }()
 	return s
+}
+
+// admit bounds the connections without wrapping them, which would hide sendfile from net/http.
+// As many again as the limit are kept long enough to be told to come back later.
+func (s *Server) admit(ctx context.Context, conn net.Conn) context.Context {
+	switch open, limit := s.connections.Add(1), int64(s.config.MaxConnections); {
+	case open <= limit:
+		return context.WithValue(ctx, admittedKey{}, conn)
+	case open > 2*limit:
+		conn.Close()
+	}
+	return ctx
 }
 
 // Close ends all connections.
@@ -136,7 +145,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("name", "mapreduce")
 	header.Set("version", "1.0.0")
 	header.Set("Connection", "close")
-	if admitted, _ := r.Context().Value(admittedKey{}).(bool); !admitted {
+	conn, admitted := r.Context().Value(admittedKey{}).(net.Conn)
+	if !admitted {
 		header.Set("Retry-After", retryAfterMs)
 		http.Error(w, "too many shuffle connections", http.StatusTooManyRequests)
 		return
@@ -152,12 +162,17 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	header.Set("ReplyHash", Hash(job.Secret, proof))
+	defer cork(conn)()
 	s.serveSegments(w, job, q)
 }
 
 func (s *Server) serveSegments(w http.ResponseWriter, job *Job, q request) {
-	segments, err := openSegments(job, q)
-	defer segments.close()
+	segments, err := s.openSegments(job, q)
+	defer func() {
+		for _, segment := range segments {
+			s.outputs.put(segment.output)
+		}
+	}()
 	if err != nil {
 		s.config.Log.Warn("cannot serve map output", "app", q.app, "error", err)
 		http.Error(w, err.Error(), http.StatusInternalServerError)

@@ -19,13 +19,14 @@ import (
 var secret = []byte("the job's key")
 
 type fixture struct {
-	*testing.T
-	server *Server
-	dirs   []string
+	testing.TB
+	transport http.Transport
+	server    *Server
+	dirs      []string
 }
 
-func newFixture(t *testing.T, maxConnections int) *fixture {
-	f := &fixture{T: t, dirs: []string{t.TempDir(), t.TempDir()}}
+func newFixture(t testing.TB, maxConnections int) *fixture {
+	f := &fixture{TB: t, dirs: []string{t.TempDir(), t.TempDir()}}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	nodetest.Must(t, err)
 	f.server = Serve(listener, Config{Log: slog.New(slog.DiscardHandler), MaxConnections: maxConnections, IdleTimeout: time.Minute, Job: func(app ids.App) *Job {
@@ -52,13 +53,19 @@ func (f *fixture) mapOutput(attempt string, partitions ...string) {
 	nodetest.Write(f, f.dirs[1]+"/output/"+attempt+"/file.out.index", string(index)+"checksum")
 }
 
-func (f *fixture) fetch(query string, key []byte) (*http.Response, string) {
+func (f *fixture) send(query string, key []byte) *http.Response {
 	f.Helper()
 	target := "/mapOutput?" + query
 	request, _ := http.NewRequest(http.MethodGet, fmt.Sprintf("http://127.0.0.1:%d%s", f.server.port, target), nil)
 	request.Header = http.Header{"name": {"mapreduce"}, "version": {"1.0.0"}, "UrlHash": {Hash(key, fmt.Sprint(f.server.port, target))}}
-	response, err := (&http.Transport{}).RoundTrip(request)
+	response, err := f.transport.RoundTrip(request)
 	nodetest.Must(f, err)
+	return response
+}
+
+func (f *fixture) fetch(query string, key []byte) (*http.Response, string) {
+	f.Helper()
+	response := f.send(query, key)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	nodetest.Must(f, err)
@@ -107,6 +114,23 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func BenchmarkFetch(b *testing.B) {
+	for _, size := range []int{4 << 10, 256 << 10} {
+		b.Run(fmt.Sprint(size>>10, "KB"), func(b *testing.B) {
+			const maps = 20
+			f := newFixture(b, 10)
+			f.mapOutput("m", strings.Repeat("x", size))
+			buffer := make([]byte, 256<<10)
+			b.SetBytes(int64(maps * size))
+			for b.Loop() {
+				response := f.send("job=job_1_0001&reduce=0&keepAlive=true&map=m"+strings.Repeat(",m", maps-1), secret)
+				_, _ = io.CopyBuffer(struct{ io.Writer }{io.Discard}, response.Body, buffer)
+				response.Body.Close()
+			}
+		})
+	}
+}
+
 func TestConnectionsAreBounded(t *testing.T) {
 	f := newFixture(t, 1)
 	f.mapOutput("m", "data")
@@ -117,8 +141,8 @@ func TestConnectionsAreBounded(t *testing.T) {
 		t.Errorf("the second connection got %d %v", response.StatusCode, response.Header)
 	}
 	first.Close()
-	nodetest.Eventually(t, "there is room again", func() bool {
-		response, _ := f.fetch(query, secret)
-		return response.StatusCode == http.StatusOK
-	})
+	nodetest.Eventually(t, "there is room again", func() bool { return f.server.connections.Load() == 0 })
+	if response, _ := f.fetch(query, secret); response.StatusCode != http.StatusOK {
+		t.Errorf("with room again: %d", response.StatusCode)
+	}
 }

@@ -51,12 +51,13 @@ func (s hdfsSite) nameNodes(host string) []string {
 func (s hdfsSite) connect(ctx context.Context, host string, user User) (FS, error) {
 	options := hdfs.ClientOptionsFromConf(hadoopconf.HadoopConf(s))
 	options.Addresses, options.User, options.DatanodeRecovery = s.nameNodes(host), user.Name, true
+	ctx, cancel := context.WithCancel(ctx)
 	if options.KerberosClient != nil {
-		if options.Token = delegationToken(ctx, user.Credentials, host, options.Addresses); options.Token == nil {
-			return nil, fmt.Errorf("hdfs://%s uses Kerberos, and %s has no delegation token for it", host, user.Name)
+		if err := authenticate(ctx, &options, host, user); err != nil {
+			cancel()
+			return nil, err
 		}
 	}
-	ctx, cancel := context.WithCancel(ctx)
 	options.NamenodeDialFunc = func(_ context.Context, network, address string) (net.Conn, error) {
 		conn, err := dial(ctx, network, address)
 		if err == nil {
@@ -90,6 +91,19 @@ func (s hdfsSite) protect(ctx context.Context, options *hdfs.ClientOptions) {
 		context.AfterFunc(ctx, func() { conn.Close() })
 		return impatientConn{conn}, nil
 	}
+}
+
+func authenticate(ctx context.Context, options *hdfs.ClientOptions, host string, user User) (err error) {
+	if options.Token = delegationToken(ctx, user.Credentials, host, options.Addresses); options.Token != nil {
+		return nil
+	}
+	if user.Login == nil {
+		return fmt.Errorf("hdfs://%s uses Kerberos, and %s has no delegation token for it", host, user.Name)
+	}
+	if options.KerberosClient, err = user.Login.Client(); err == nil {
+		context.AfterFunc(ctx, options.KerberosClient.Destroy)
+	}
+	return err
 }
 
 // delegationToken picks the token issued by this NameNode or nameservice, and no other: a token is a password.

@@ -15,7 +15,9 @@ import (
 
 	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/hadoop/token"
+	"github.com/clew-project/clew/internal/kerberos"
 	"github.com/clew-project/clew/internal/nodemanager/account"
+	"github.com/clew-project/clew/internal/security"
 )
 
 const (
@@ -28,7 +30,11 @@ type User struct {
 	Name        string           // what HDFS is told under simple authentication
 	Account     *account.Account // whose rights apply to local files
 	Credentials *token.Credentials
+	Login       *kerberos.Login // a daemon's, which has no tokens
 }
+
+// Daemon returns the user that a daemon is in its own right.
+func Daemon(policy *security.Policy) User { return User{Name: policy.User(), Login: policy.Login()} }
 
 // Source is a file system that can be read. Paths are absolute.
 type Source interface {

@@ -1,0 +1,19 @@
+package cli
+
+import (
+	"github.com/clew-project/clew/internal/ids"
+	"github.com/clew-project/clew/internal/nodemanager"
+	"github.com/clew-project/clew/internal/resourcemanager"
+)
+
+// expireLogs applies the retention of aggregated logs for as long as rm runs.
+func expireLogs(rm *resourcemanager.ResourceManager) {
+	nodemanager.ExpireLogs(rm, func(id ids.App) bool {
+		running := true // if rm cannot say
+		_ = rm.Read(func(v *resourcemanager.View) {
+			app, err := v.App(id)
+			running = err == nil && !app.State.Final()
+		})
+		return running
+	})
+}

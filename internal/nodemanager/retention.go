@@ -1,0 +1,52 @@
+package nodemanager
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/clew-project/clew/internal/hadoop/conf"
+	"github.com/clew-project/clew/internal/ids"
+	"github.com/clew-project/clew/internal/nodemanager/logs"
+	"github.com/clew-project/clew/internal/nodemanager/storage"
+	"github.com/clew-project/clew/internal/security"
+)
+
+// Registry is the ResourceManager, as log retention needs it.
+type Registry interface {
+	Conf() *conf.Config
+	Log() *slog.Logger
+	Security() *security.Policy
+	Active() bool
+	Done() <-chan struct{}
+}
+
+// ExpireLogs deletes what the nodes have uploaded once it is older than yarn.log-aggregation.retain-seconds, until rm stops.
+// It runs beside the ResourceManager, since one daemon should do it and that one knows which applications are running.
+func ExpireLogs(rm Registry, running func(ids.App) bool) {
+	if !rm.Conf().Has("yarn.log-aggregation.retain-seconds") {
+		return
+	}
+	site, err := withFiles(rm.Conf(), "hdfs-site.xml")
+	var archive *logs.Archive
+	if err == nil {
+		r := site.Reader()
+		archive = logs.NewArchive(r, storage.New(r))
+		err = r.Err()
+	}
+	if err != nil {
+		rm.Log().Warn("aggregated logs will not be deleted", "error", err)
+	}
+	if err != nil || archive == nil || archive.Retention == 0 {
+		return
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	go func() { <-rm.Done(); cancel() }()
+	for ok := true; ok; ok = sleep(ctx, archive.ExpireEvery) {
+		if !rm.Active() {
+			continue
+		}
+		if err := archive.Expire(ctx, storage.Daemon(rm.Security()), running); err != nil && ctx.Err() == nil {
+			rm.Log().Warn("cannot delete all expired logs", "error", err)
+		}
+	}
+}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package shuffle
+
+import "net"
+
+func cork(net.Conn) (uncork func()) { return func() {} }
