@@ -33,7 +33,7 @@ func ConfigOf(site *conf.Config, queues *queueconf.Result) *Config {
 	if queues.Scheduler.Policy == scheduler.Fair {
 		c.Allocations = decoded(files.Content[files.Main])
 	} else if files.Main != "" {
-		_ = all.AddFrom(files.Read, files.Main) // it has been read without fault before
+		_ = all.AddFrom(func(path string) ([]byte, error) { return files.Content[path], nil }, files.Main) // it has been read without fault before
 	}
 	keys := all.Asked(func(site *conf.Config) { _, _ = queueconf.Parse(site, files) })
 	for _, key := range append(keys, all.Keys(queueconf.CapacityPrefix)...) {

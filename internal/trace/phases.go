@@ -1,6 +1,9 @@
 package trace
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 const (
 	maxPhases    = 1024
@@ -84,4 +87,11 @@ func appendPhase(phases []Phase, p Phase) []Phase {
 		phases = append(phases, p)
 	}
 	return phases
+}
+
+// Clone returns a copy that later changes do not touch.
+func (l *PhaseLog) Clone() PhaseLog {
+	twin := *l
+	twin.spans = slices.Clone(l.spans)
+	return twin
 }

@@ -75,11 +75,6 @@ type Node struct {
 	Size   Size `json:"size,omitempty"`
 }
 
-// Same reports whether two records describe a node alike, whatever their times.
-func (n *Node) Same(m *Node) bool {
-	return n.ID == m.ID && n.Rack == m.Rack && n.Label == m.Label && n.Shared == m.Shared && maps.Equal(n.Size, m.Size)
-}
-
 // Gap is a time of which the record is missing or incomplete.
 type Gap struct {
 	FromMs int64  `json:"fromMs"`
@@ -107,6 +102,8 @@ type App struct {
 	TailMs int64 `json:"tailMs,omitempty"`
 	// GiveUpMs, if positive, ends an application whose master has no container that long after submission.
 	GiveUpMs int64 `json:"giveUpMs,omitempty"`
+	// RecordedMs is how long it took, from submission to its end, where that is known. A replay does not use it.
+	RecordedMs int64 `json:"recordedMs,omitempty"`
 	// Partial marks an application that was only seen for part of its life.
 	Partial bool `json:"partial,omitempty"`
 }

@@ -1,0 +1,44 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/clew-project/clew/internal/scheduler"
+)
+
+// Ledger returns the preemptions and the finished time-to-guarantee episodes of a period, oldest first.
+func (h *History) Ledger(ctx context.Context, fromMs, toMs int64) (records []scheduler.PreemptionRecord, episodes []scheduler.Episode, err error) {
+	if _, err := h.catchUp(ctx, nil); err != nil {
+		return nil, nil, err
+	}
+	p, places := period{fromMs, toMs}, map[[2]int64]int{}
+	err = scanLines(ctx, &h.writer.dir, ledgerStream, p, func(l *ledgerLine) {
+		switch r := l.Preemption; {
+		case !p.holds(l.atMs()):
+		case r == nil:
+			episodes = append(episodes, *l.Episode)
+		case !r.Observed:
+			records = append(records, *r)
+		default: // an observed one comes again when it ends
+			key := [2]int64{r.ID, r.AtMs}
+			if at, seen := places[key]; !seen {
+				places[key], records = len(records), append(records, *r)
+			} else if !r.Open {
+				records[at] = *r
+			}
+		}
+		if len(records) > maxLedgerRecords || len(episodes) > 10*maxLedgerRecords {
+			p.toMs = p.fromMs
+		}
+	})
+	if err == nil && p.toMs != toMs {
+		err = ErrTooMuch
+	}
+	slices.SortStableFunc(records, func(a, b scheduler.PreemptionRecord) int { return cmp.Compare(a.AtMs, b.AtMs) })
+	slices.SortStableFunc(episodes, func(a, b scheduler.Episode) int { return cmp.Compare(a.EndMs, b.EndMs) })
+	return records, episodes, err
+}
+
+const maxLedgerRecords = 500_000

@@ -1,0 +1,388 @@
+package history
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sort"
+	"strings"
+
+	"github.com/clew-project/clew/internal/cluster"
+	"github.com/clew-project/clew/internal/resource"
+	"github.com/clew-project/clew/internal/scheduler"
+	"github.com/clew-project/clew/internal/sla"
+	"github.com/clew-project/clew/internal/trace"
+)
+
+// Bounds on what is kept of one application. Past them its record gets coarser, and its total work stays exact.
+const (
+	maxLanes  = 64
+	maxStages = 256
+	maxRuns   = 4096 // in a stage
+	// sameAskMs is how close together two asks must come to be one stage.
+	sameAskMs = 100
+)
+
+// workload works out from an application's events what it wanted, and how long its work took.
+// It does a few additions for each container, and keeps no record of a running one.
+type workload struct {
+	*cluster.Submission
+	queue string
+	// report is the latest that an event carried.
+	report  *cluster.AppReport
+	elastic bool
+	partial bool
+	sla.Milestones
+
+	masterGrantMs, masterStartMs, masterEndMs int64
+	// masterPreempted holds from then until the attempt has ended.
+	masterPreempted bool
+	// finishMs is set once the application has ended. What runs on after that is not its work.
+	finishMs int64
+
+	lanes    []*lane
+	stages   []*stage
+	asks     map[askKey]*ask
+	lastAsk  *ask
+	finished int64
+	// movedMs is when it registered or last finished a task.
+	movedMs int64
+
+	charged resource.Vector
+	// uncharged marks a recovered one, whose earlier use another ResourceManager has recorded.
+	uncharged bool
+}
+
+type askKey struct {
+	priority  int32
+	requestID int64
+}
+
+type ask struct {
+	askKey
+	lane             *lane
+	pending, running int64
+}
+
+// lane is an application's containers of one kind. They are granted in the order in which they were asked for.
+type lane struct {
+	priority         int32
+	size             resource.Vector
+	label            *string
+	pending, running int64
+
+	// A rigid lane has stages, of which those before serving have had all their containers. It will ask again for owed.
+	stages  []*stage
+	serving int
+	owed    int64
+
+	// An elastic lane has one stage, and a log that is complete up to loggedMs.
+	log       trace.PhaseLog
+	loggedMs  int64
+	recovered trace.Phase
+}
+
+type stage struct {
+	lane                    *lane
+	after, delayMs, askedMs int64
+	unfilled, parallel      int64
+	// firstKey is that of its first container, or the largest number while it has had none.
+	firstKey       int64
+	count, totalMs int64
+	// runs holds one in 1<<thinning of the runs.
+	runs     []run
+	thinning uint
+}
+
+type run struct{ key, ms int64 }
+
+func keyOf(k *cluster.Container) int64 { return int64(min(k.Attempt, 127))<<56 | k.Seq&(1<<56-1) }
+
+func newWorkload(s *cluster.Submission) *workload {
+	elastic := strings.EqualFold(s.Type, "SPARK") && !slices.Contains(s.Tags, trace.RigidTag) || slices.Contains(s.Tags, trace.ElasticTag)
+	return &workload{Submission: s, elastic: elastic, Milestones: sla.NoMilestones, asks: map[askKey]*ask{}}
+}
+
+// recover takes up an application whose start, and the containers that have ended since, were not seen.
+func (w *workload) recover(launchMs int64) {
+	if launchMs > 0 {
+		w.partial, w.masterGrantMs, w.movedMs = true, launchMs, launchMs
+		w.Milestones = sla.Milestones{RegisteredMs: launchMs, FirstAskMs: launchMs, FirstGrantMs: launchMs}
+	}
+}
+
+func (w *workload) registered(nowMs int64) {
+	if w.RegisteredMs < 0 {
+		w.RegisteredMs, w.movedMs, w.masterStartMs = nowMs, nowMs, nowMs-w.masterGrantMs
+	}
+}
+
+func (w *workload) attemptEnded(nowMs int64) {
+	w.masterPreempted = false
+	for _, k := range w.asks {
+		w.setPending(k, 0, nowMs)
+	}
+}
+
+func (w *workload) findAsk(key askKey) *ask {
+	if k := w.lastAsk; k == nil || k.askKey != key {
+		w.lastAsk = w.asks[key]
+	}
+	return w.lastAsk
+}
+
+func (w *workload) newAsk(key askKey, size *resource.Vector, label *string, nowMs int64) *ask {
+	at := slices.IndexFunc(w.lanes, func(l *lane) bool {
+		return l.priority == key.priority && l.size == *size && (l.label == label || l.label != nil && label != nil && *l.label == *label)
+	})
+	if at < 0 && len(w.lanes) < maxLanes {
+		w.lanes = append(w.lanes, &lane{priority: key.priority, size: *size, label: label, loggedMs: nowMs})
+	}
+	if at < 0 {
+		at = len(w.lanes) - 1
+	}
+	w.lastAsk = &ask{askKey: key, lane: w.lanes[at]}
+	w.asks[key] = w.lastAsk
+	return w.lastAsk
+}
+
+func (w *workload) tidy(k *ask) {
+	if k.pending == 0 && k.running == 0 {
+		delete(w.asks, k.askKey)
+		w.lastAsk = nil
+	}
+}
+
+func (w *workload) asked(r *scheduler.Request, nowMs int64) {
+	key := askKey{r.Priority, r.RequestID}
+	k := w.findAsk(key)
+	if r.Location != scheduler.Anywhere || k == nil && r.Count <= 0 {
+		return
+	}
+	if w.FirstAskMs < 0 {
+		w.FirstAskMs = nowMs
+	}
+	if k == nil {
+		k = w.newAsk(key, &r.Size, labelOf(r), nowMs)
+	}
+	w.setPending(k, max(int64(r.Count), 0), nowMs)
+}
+
+func labelOf(r *scheduler.Request) *string {
+	if !r.HasLabel {
+		return nil
+	}
+	return new(r.Label)
+}
+
+func (w *workload) setPending(k *ask, count, nowMs int64) {
+	l, more := k.lane, count-k.pending
+	w.logUntil(l, nowMs)
+	k.pending, l.pending = count, l.pending+more
+	if more > 0 {
+		w.want(l, more, nowMs)
+	}
+	for i := len(l.stages) - 1; more < 0 && i >= l.serving; i-- {
+		cancelled := min(l.stages[i].unfilled, -more)
+		l.stages[i].unfilled, more = l.stages[i].unfilled-cancelled, more+cancelled
+	}
+	w.tidy(k)
+}
+
+// want adds demand to a lane: as a new stage, unless it replaces lost containers or belongs with the last ask.
+func (w *workload) want(l *lane, more, nowMs int64) {
+	replaced := min(more, l.owed)
+	l.owed -= replaced
+	if len(l.stages) > 0 {
+		last := l.stages[len(l.stages)-1]
+		if len(w.stages) >= maxStages {
+			last.parallel = max(last.parallel, l.running+l.pending)
+		}
+		if w.elastic || replaced == more || len(w.stages) >= maxStages || last.after == w.finished && nowMs-last.askedMs <= sameAskMs {
+			last.unfilled += more
+			return
+		}
+	}
+	s := &stage{lane: l, after: w.finished, delayMs: max(nowMs-w.movedMs, 0), askedMs: nowMs, unfilled: more, firstKey: math.MaxInt64}
+	l.stages, w.stages = append(l.stages, s), append(w.stages, s)
+}
+
+func (w *workload) logUntil(l *lane, nowMs int64) {
+	if w.elastic && w.finishMs == 0 && nowMs > l.loggedMs {
+		l.log.Add(nowMs-l.loggedMs, l.running+l.pending, l.running)
+		l.loggedMs = nowMs
+	}
+}
+
+func (w *workload) granted(c *cluster.Container, nowMs int64) {
+	if c.AM {
+		if w.RegisteredMs < 0 {
+			w.masterGrantMs = nowMs
+		}
+		return
+	}
+	key := askKey{c.Priority, c.RequestID}
+	k := w.findAsk(key)
+	if k == nil {
+		k = w.newAsk(key, c.Size, nil, nowMs)
+	}
+	l := k.lane
+	if w.logUntil(l, nowMs); k.pending > 0 {
+		k.pending, l.pending = k.pending-1, l.pending-1
+	} else if len(l.stages) == 0 || c.StartMs == nowMs { // the cluster asked again by itself, or it is recovered
+		w.want(l, 1, c.StartMs)
+	}
+	if c.StartMs < nowMs {
+		l.recovered = trace.Phase{Width: l.recovered.Width + 1, WorkMs: l.recovered.WorkMs + nowMs - c.StartMs}
+	}
+	if k.running, l.running = k.running+1, l.running+1; w.FirstGrantMs < 0 {
+		w.FirstGrantMs = nowMs
+	}
+	for l.stages[l.serving].unfilled == 0 && l.serving < len(l.stages)-1 {
+		l.stages[l.serving].firstKey = min(l.stages[l.serving].firstKey, keyOf(c)) // keeps the keys in order
+		l.serving++
+	}
+	s := l.stages[l.serving]
+	s.unfilled, s.firstKey = max(s.unfilled-1, 0), min(s.firstKey, keyOf(c))
+}
+
+func (w *workload) ended(c *cluster.Container, exit int32, nowMs int64) {
+	if c.AM {
+		w.masterEndMs, w.masterPreempted = nowMs, exit == cluster.ExitPreempted
+		return
+	}
+	k := w.findAsk(askKey{c.Priority, c.RequestID})
+	if k == nil || k.running == 0 {
+		return
+	}
+	l, endMs := k.lane, cmp.Or(w.finishMs, nowMs)
+	w.logUntil(l, nowMs)
+	k.running, l.running = k.running-1, l.running-1
+	switch lost := exit == cluster.ExitPreempted || w.masterPreempted; {
+	case w.elastic && lost:
+		l.log.Lose(min(nowMs-c.StartMs, trace.ElasticLossMs))
+	case lost:
+		l.owed++
+	case !w.elastic:
+		l.stageOf(keyOf(c)).addRun(keyOf(c), endMs-c.StartMs)
+		w.finished, w.movedMs = w.finished+1, endMs
+	}
+	w.tidy(k)
+}
+
+func (l *lane) stageOf(key int64) *stage {
+	if s := l.stages[l.serving]; key >= s.firstKey {
+		return s
+	}
+	return l.stages[max(sort.Search(l.serving, func(i int) bool { return l.stages[i].firstKey > key })-1, 0)]
+}
+
+func (s *stage) addRun(key, ms int64) {
+	if s.count&(1<<s.thinning-1) == 0 {
+		if len(s.runs) == maxRuns {
+			for i := range maxRuns / 2 {
+				s.runs[i] = s.runs[2*i]
+			}
+			s.runs, s.thinning = s.runs[:maxRuns/2], s.thinning+1
+		}
+		s.runs = append(s.runs, run{key, max(ms, 0)})
+	}
+	s.count, s.totalMs = s.count+1, s.totalMs+max(ms, 0)
+}
+
+func (w *workload) finish(atMs int64) {
+	for _, l := range w.lanes {
+		w.logUntil(l, atMs)
+	}
+	w.finishMs = atMs
+}
+
+// cut returns a copy of a live application as if it ended now, with what it still waits for counted in.
+func (w *workload) cut(running []cluster.Container, nowMs int64) *workload {
+	twin, lanes, stages := *w, map[*lane]*lane{}, map[*stage]*stage{}
+	twin.partial, twin.stages, twin.lanes = w.partial || w.finishMs == 0, nil, nil
+	for _, l := range w.lanes {
+		w.logUntil(l, nowMs)
+		lanes[l] = &lane{priority: l.priority, size: l.size, label: l.label, recovered: l.recovered, log: l.log.Clone()}
+	}
+	for _, s := range w.stages {
+		c := *s
+		c.lane, c.runs = lanes[s.lane], slices.Clone(s.runs)
+		stages[s], twin.stages = &c, append(twin.stages, &c)
+	}
+	twin.finishMs = cmp.Or(w.finishMs, nowMs)
+	for i := range running {
+		if c := &running[i]; !c.AM && !w.elastic {
+			if k := w.asks[askKey{c.Priority, c.RequestID}]; k != nil {
+				stages[k.lane.stageOf(keyOf(c))].addRun(keyOf(c), twin.finishMs-c.StartMs)
+				twin.movedMs = twin.finishMs
+			}
+		}
+	}
+	for _, s := range twin.stages {
+		if s.count > 0 {
+			s.count, s.totalMs = s.count+s.unfilled, s.totalMs+s.unfilled*(s.totalMs/s.count)
+		}
+	}
+	return &twin
+}
+
+// app returns the record of a workload that no event changes any more. It runs outside the loop.
+func (w *workload) app(types resource.Types) *trace.App {
+	a := &trace.App{
+		SubmitMs: w.SubmitMs, ID: w.ID.String(), Name: w.Name, Type: w.Type, User: w.User, Queue: w.queue, Tags: w.Tags,
+		Priority: w.report.Priority, RecordedMs: w.finishMs - w.SubmitMs, Partial: w.partial,
+	}
+	if !w.Unmanaged() {
+		row := &w.Master[0]
+		a.Master = &trace.Master{Size: trace.SizeOf(row.Size, types), Label: labelOf(row), StartMs: w.masterStartMs, ExitMs: max(w.masterEndMs-w.finishMs, 0)}
+	}
+	switch {
+	case w.RegisteredMs >= 0:
+		a.TailMs = max(w.finishMs-w.movedMs, 0)
+	case w.masterGrantMs > 0:
+		a.Master.StartMs = max(w.finishMs-w.masterGrantMs, 0)
+	default:
+		a.GiveUpMs = max(w.finishMs-w.SubmitMs, 1)
+	}
+	var tasks int64
+	for _, s := range w.stages {
+		record := trace.Stage{Size: trace.SizeOf(s.lane.size, types), Priority: s.lane.priority, Label: s.lane.label, After: min(s.after, tasks), DelayMs: s.delayMs}
+		if !w.elastic {
+			record.Count, record.RunsMs, record.Parallel = min(s.count, trace.MaxContainers), s.runsMs(), s.parallel
+		} else if record.Phases = s.lane.phases(); record.Elastic() {
+			a.TailMs = 0 // the phases last to the end
+		}
+		if record.Tasks() > 0 {
+			a.Stages, tasks = append(a.Stages, record), tasks+record.Tasks()
+		}
+	}
+	return a
+}
+
+func (l *lane) phases() []trace.Phase {
+	if l.recovered.Width > 0 {
+		return append([]trace.Phase{l.recovered}, l.log.Phases()...)
+	}
+	return l.log.Phases()
+}
+
+// runsMs returns the run times in the order of granting. A sample is scaled to the true mean.
+func (s *stage) runsMs() (runsMs []int64) {
+	slices.SortFunc(s.runs, func(a, b run) int { return cmp.Compare(a.key, b.key) })
+	var sumMs int64
+	for _, r := range s.runs {
+		sumMs += r.ms
+	}
+	scale := float64(s.totalMs) / float64(max(s.count, 1)) * float64(len(s.runs)) / float64(max(sumMs, 1))
+	for _, r := range s.runs {
+		runsMs = append(runsMs, int64(math.Round(float64(r.ms)*scale)))
+	}
+	return runsMs
+}
+
+func (w *workload) job(waits scheduler.WaitTimes, nowMs int64) sla.Job {
+	j := sla.Job{ID: w.ID.String(), Name: w.Name, User: w.User, Queue: w.queue, Tags: w.Tags, SubmitMs: w.SubmitMs}
+	j.Time(w.Milestones, waits, cmp.Or(w.finishMs, nowMs), w.finishMs != 0)
+	return j
+}
