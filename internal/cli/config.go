@@ -17,10 +17,11 @@ import (
 	"github.com/clew-project/clew/internal/resourcemanager"
 	"github.com/clew-project/clew/internal/review"
 	"github.com/clew-project/clew/internal/users"
+	"github.com/clew-project/clew/internal/web"
 )
 
 // daemonReaders read every site key that a daemon honours. `config check` reports the keys that they leave.
-var daemonReaders = []func(*conf.Config) conf.Problems{resourcemanager.CheckSettings, nodemanager.CheckSettings}
+var daemonReaders = []func(*conf.Config) conf.Problems{resourcemanager.CheckSettings, web.CheckSettings, nodemanager.CheckSettings}
 
 func newConfigCommand() *cobra.Command {
 	cmd := &cobra.Command{

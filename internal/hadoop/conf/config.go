@@ -40,7 +40,7 @@ type Config struct {
 	finals   map[string]Origin
 	added    int
 	warnings Problems
-	asked    map[string]bool // nil unless Asked is running
+	asked    *sync.Map // the keys looked up; nil unless Asked is running
 }
 
 // New returns an empty configuration.
@@ -114,7 +114,7 @@ func (c *Config) entry(key string) *entry {
 // Raw returns a value as written, without expanding variables or trimming.
 func (c *Config) Raw(key string) (string, bool) {
 	if c.asked != nil {
-		c.asked[key] = true
+		c.asked.Store(key, nil)
 	}
 	e := c.entry(key)
 	if e == nil {

@@ -1,20 +1,25 @@
 package conf
 
 import (
-	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/agnivade/levenshtein"
 )
 
 // Asked returns the keys, set or not, that read looks up in a copy of the configuration. That makes the code
-// which honours a key the one list of valid keys. Read must use one goroutine, and keep nothing.
+// which honours a key the one list of valid keys.
 func (c *Config) Asked(read func(*Config)) []string {
 	probe := c.Clone()
-	probe.asked = map[string]bool{}
+	probe.asked = new(sync.Map)
 	read(probe)
-	return slices.Sorted(maps.Keys(probe.asked))
+	var keys []string
+	for key := range probe.asked.Range {
+		keys = append(keys, key.(string))
+	}
+	slices.Sort(keys)
+	return keys
 }
 
 // Probing reports whether the configuration is being read for Asked, and perhaps for another machine. A reader
