@@ -16,15 +16,15 @@ import (
 // capacityFile turns "key=value; key=value" into a file whose line n+1 holds the nth key. A key that starts with
 // neither yarn. nor clew. gets Capacity's prefix.
 func capacityFile(settings string) Files {
-	text := "<configuration>\n"
+	text := []byte("<configuration>\n")
 	for setting := range strings.SplitSeq(settings, ";") {
 		key, value, _ := strings.Cut(strings.TrimSpace(setting), "=")
 		if !strings.HasPrefix(key, "yarn.") && !strings.HasPrefix(key, "clew.") {
 			key = CapacityPrefix + key
 		}
-		text += fmt.Sprintf("<property><name>%s</name><value>%s</value></property>\n", key, value)
+		text = fmt.Appendf(text, "<property><name>%s</name><value>%s</value></property>\n", key, value)
 	}
-	return Text("cs.xml", text+"</configuration>")
+	return Text("cs.xml", string(text)+"</configuration>")
 }
 
 func mustParse(t testing.TB, site *conf.Config, files Files) *Result {

@@ -26,8 +26,11 @@ type Content struct {
 
 // ContentOf returns the content of a configuration that has been loaded.
 func ContentOf(loaded *queueconf.Result) Content {
-	keys := slices.DeleteFunc(loaded.Site.Properties(), func(p conf.Property) bool { return !isVersioned(p.Key) })
-	return Content{loaded.Files, keys}
+	return Content{loaded.Files, versionedKeys(loaded.Site)}
+}
+
+func versionedKeys(site *conf.Config) []conf.Property {
+	return slices.DeleteFunc(site.Properties(), func(p conf.Property) bool { return !isVersioned(p.Key) })
 }
 
 // isVersioned leaves out what takes a restart, and yarn.acl.enable, which no rollback should turn off.

@@ -1,6 +1,7 @@
 package versions
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -179,15 +180,27 @@ const (
 	DiskInvalid DiskState = "invalid"
 )
 
+// compareDisk parses the files only if they differ from the last time, since pages poll the status.
 func (m *Manager) compareDisk(site *conf.Config, err error) Disk {
-	var onDisk *queueconf.Result
-	if err == nil {
-		onDisk, err = m.loadDisk(site)
+	if err == nil && !m.compared.isOnDisk(site) {
+		var onDisk *queueconf.Result
+		if onDisk, err = m.loadDisk(site); err == nil {
+			m.compared = ContentOf(onDisk)
+		}
 	}
 	if err != nil {
 		return Disk{DiskInvalid, fmt.Sprintf("version %d is in force, and the files cannot be loaded:\n%v", m.current().Number, err)}
 	}
-	return m.standing(site, ContentOf(onDisk))
+	return m.standing(site, m.compared)
+}
+
+func (c Content) isOnDisk(site *conf.Config) bool {
+	for name, known := range c.Files.Content {
+		if data, err := conf.ReadFile(name); err != nil || !bytes.Equal(data, known) {
+			return false
+		}
+	}
+	return c.Files.Main != "" && c.Files.Main == queueconf.Path(site) && slices.Equal(c.Site, versionedKeys(site))
 }
 
 func (m *Manager) standing(site *conf.Config, disk Content) Disk {

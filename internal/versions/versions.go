@@ -94,9 +94,10 @@ type Manager struct {
 	unsaved map[string]any // by key; nil deletes
 	failing bool           // the last save failed
 	// plain is the newest version, parsed, without the queues that are draining.
-	plain   *queueconf.Result
-	watcher fileWatcher
-	run     watchRun
+	plain    *queueconf.Result
+	compared Content // the files as Status last found them
+	watcher  fileWatcher
+	run      watchRun
 }
 
 func (m *Manager) current() *record { return m.records[len(m.records)-1] }
