@@ -131,7 +131,7 @@ func (nm *NodeManager) upload(ctx context.Context, app *application) error {
 		return ctx.Err()
 	}
 	// If the top directory is missing and cannot be made, the upload says so.
-	if !nm.archiveExists.Load() && nm.archive.CreateRoot(ctx, storage.Daemon(nm.security)) == nil {
+	if !nm.archiveExists.Load() && nm.archive.CreateRoot(ctx, storage.Daemon(nm.security), nm.archiveGroup()) == nil {
 		nm.archiveExists.Store(true)
 	}
 	err := app.uploader.Upload(ctx, nm.storageUser(app, nil), nm.selectLogs(app))
@@ -139,6 +139,13 @@ func (nm *NodeManager) upload(ctx context.Context, app *application) error {
 		nm.archiveExists.Store(false)
 	}
 	return err
+}
+
+func (nm *NodeManager) archiveGroup() string {
+	if daemon, _ := nm.users.directory.User(nm.security.User()); nm.logGroup == "" && len(daemon.Groups) > 0 {
+		return daemon.Groups[0]
+	}
+	return nm.logGroup
 }
 
 // selectLogs takes all the logs of ended containers, and of running ones those that the application rolls.

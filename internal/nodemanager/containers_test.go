@@ -3,6 +3,7 @@ package nodemanager
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -188,7 +189,7 @@ func TestShutdownOrderAndFailover(t *testing.T) {
 	b := newBench(t, nil, func(b *bench) {
 		c := b.options.Conf
 		const key = "yarn.resourcemanager.resource-tracker.address"
-		standby := prepareBench(b.T, nil)
+		standby := prepareBench(b.TB, nil)
 		standby.locked(func() bool { standby.standby = true; return true })
 		c.Set("yarn.resourcemanager.ha.enabled", "true")
 		c.Set("yarn.resourcemanager.ha.rm-ids", "a,b")
@@ -346,5 +347,19 @@ func TestNodesInOneProcessStayApart(t *testing.T) {
 	}
 	if _, err := os.Stat(options.DataDir + "/node2/state/node"); err != nil {
 		t.Error(err)
+	}
+}
+
+// BenchmarkContainer times a container from the start call to its end, which is when the heartbeat leaves.
+func BenchmarkContainer(t *testing.B) {
+	b := newBench(t, keys{cgroupsKey: "auto", prefix + "container-monitor.interval-ms": "1000"}, func(b *bench) { b.options.Log = slog.New(slog.DiscardHandler) })
+	j := b.job(1, "alice")
+	for t.Loop() {
+		id := j.start(j.task(":"))
+		<-b.nm.container(id).ended
+		b.locked(func() bool {
+			b.replies = append(b.replies, &yarnpb.NodeHeartbeatResponse{ContainersToBeRemovedFromNm: containerIDs(id)})
+			return true
+		})
 	}
 }

@@ -7,7 +7,9 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/clew-project/clew/internal/hadoop/conf"
@@ -30,14 +32,18 @@ type environment struct {
 	binary    string // clew itself, which the master of `clew run` is
 }
 
-func readEnvironment(r *conf.Reader) environment {
+func readEnvironment(r *conf.Reader, personal bool) environment {
+	home := "/home/"
+	if personal {
+		home = cmp.Or(os.Getenv("HOME"), home)
+	}
 	e := environment{
 		inherited: map[string]string{}, admin: map[string]string{},
-		forcePath: r.String(prefix+"force.path", ""), home: r.String(prefix+"user-home-dir", "/home/"),
+		forcePath: r.String(prefix+"force.path", ""), home: r.String(prefix+"user-home-dir", home),
 	}
 	e.binary, _ = os.Executable()
 	for _, name := range r.Strings(prefix+"env-whitelist", defaultWhitelist) {
-		if value, ok := os.LookupEnv(name); ok {
+		if value := daemonVariable(name); value != "" {
 			e.inherited[name] = value
 		}
 		if name == "HADOOP_CONF_DIR" && r.Dir() != "" { // it may have come from --conf
@@ -57,6 +63,25 @@ func readEnvironment(r *conf.Reader) environment {
 	return e
 }
 
+// daemonVariable returns a variable of the NodeManager's, or else what Hadoop's start-up scripts would have set it to.
+func daemonVariable(name string) string {
+	if value := os.Getenv(name); value != "" {
+		return value
+	}
+	switch name {
+	case "JAVA_HOME":
+		return launch.JavaOnPath()
+	case "HADOOP_COMMON_HOME", "HADOOP_HDFS_HOME", "HADOOP_YARN_HOME", "HADOOP_MAPRED_HOME":
+		return os.Getenv("HADOOP_HOME")
+	case "MALLOC_ARENA_MAX":
+		return "4" // without it, a JVM's resident memory grows with the machine's processors
+	}
+	return ""
+}
+
+// reference is the one form that the node expands in the site's values. The rest is left to the container's shell.
+var reference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$[A-Za-z_]\w*`) })
+
 // forApp adds the site's values to an application's.
 func (e *environment) forApp(pairs []*yarnpb.StringStringMap) map[string]string {
 	given := make(map[string]string, len(pairs))
@@ -65,7 +90,7 @@ func (e *environment) forApp(pairs []*yarnpb.StringStringMap) map[string]string 
 	}
 	env := maps.Clone(given)
 	for name, value := range e.admin {
-		value = os.Expand(value, func(name string) string { return cmp.Or(given[name], os.Getenv(name)) })
+		value = reference().ReplaceAllStringFunc(value, func(ref string) string { return cmp.Or(given[ref[1:]], daemonVariable(ref[1:])) })
 		if before := given[name]; before == "" {
 			env[name] = value
 		} else if value != "" && value != before {

@@ -35,7 +35,7 @@ type keys = map[string]string
 // bench is one NodeManager, with the test playing its ResourceManager and its masters over real RPC.
 // The tests under test/ put Hadoop's and clew's own in those places.
 type bench struct {
-	*testing.T
+	testing.TB
 	nm      *NodeManager
 	dir     string
 	options Options
@@ -57,15 +57,15 @@ type bench struct {
 }
 
 // newBench starts a node whose containers run as the test's user, unless an option says otherwise.
-func newBench(t *testing.T, site keys, options ...func(*bench)) *bench {
+func newBench(t testing.TB, site keys, options ...func(*bench)) *bench {
 	t.Helper()
 	b := prepareBench(t, site, options...)
 	b.startNode()
 	return b
 }
 
-func prepareBench(t *testing.T, site keys, options ...func(*bench)) *bench {
-	b := &bench{T: t, dir: nodetest.OpenDir(t), containerKeys: token.NewRing(), nmKeys: token.NewRing(), rmIdentifier: clusterMs, ended: map[ids.Container]*yarnpb.ContainerStatus{}}
+func prepareBench(t testing.TB, site keys, options ...func(*bench)) *bench {
+	b := &bench{TB: t, dir: nodetest.OpenDir(t), containerKeys: token.NewRing(), nmKeys: token.NewRing(), rmIdentifier: clusterMs, ended: map[ids.Container]*yarnpb.ContainerStatus{}}
 	all := keys{
 		"yarn.resourcemanager.resource-tracker.address": b.serveTracker(), prefix + "webapp.address": "127.0.0.1:0", shufflePrefix + "port": "0",
 		prefix + "resource.memory-mb": "4096", prefix + "container-monitor.interval-ms": "20", cgroupsKey: "off",

@@ -111,6 +111,9 @@ func (v *logView) scan(only *ids.Container, node string, visit func(*logs.Piece)
 		return nil
 	}
 	query := logs.Query{As: storage.Daemon(v.nm.security), App: v.id, Owner: v.owner, Node: node, Allow: v.allow}
+	if query.As.Login == nil && v.owner != "" {
+		query.As.Name = v.owner // HDFS believes it, and the upload itself says who may read it
+	}
 	err := v.nm.archive.Scan(v.ctx, query, func(p *logs.Piece) error {
 		if only != nil && p.Container != *only {
 			return nil

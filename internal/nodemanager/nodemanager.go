@@ -33,6 +33,7 @@ import (
 const (
 	killTimeout       = 10 * time.Second
 	flushTimeout      = 20 * time.Second
+	releaseTimeout    = 5 * time.Second
 	unregisterTimeout = time.Second
 )
 
@@ -201,10 +202,14 @@ func (nm *NodeManager) release() {
 	nm.mu.Lock()
 	nm.detach() // under the lock, so that spawn cannot add a task during the wait
 	nm.mu.Unlock()
-	nm.tasks.Wait()
-	if nm.cache != nil {
-		nm.cache.Wait()
-	}
+	ctx, idle := context.WithTimeout(context.Background(), releaseTimeout)
+	go func() {
+		defer idle()
+		if nm.tasks.Wait(); nm.cache != nil {
+			nm.cache.Wait()
+		}
+	}()
+	<-ctx.Done() // a hung disk or a long deletion does not hold up the stop
 	if nm.cgroups != nil {
 		nm.cgroups.Prune()
 	}

@@ -73,11 +73,14 @@ func TestSupervisedStopLeavesContainers(t *testing.T) {
 }
 
 func TestThrowawayContainersEndWithTheProcess(t *testing.T) {
-	b := newBench(t, nil, func(b *bench) { b.options.Throwaway = true })
+	b := newBench(t, keys{cgroupsKey: "auto"}, func(b *bench) { b.options.Throwaway = true })
 	j := b.job(1, "alice")
 	id := j.hold(j.task(untilReleased))
 	b.crash()
 	b.awaitExitOnDisk(id)
+	if group := b.nm.container(id).cgroup; group != nil && nodetest.Exists(filepath.Dir(group.Memory)) {
+		t.Errorf("%s is left", filepath.Dir(group.Memory))
+	}
 }
 
 func TestLostContainerIsNotTheJobsFault(t *testing.T) {

@@ -74,13 +74,16 @@ type logSettings struct {
 	rollInterval     time.Duration // zero without rolling
 	keepUploaded     bool
 	maxUploads       int
+	logGroup         string
 	logPolicy        string
 	maxLogBytes      int64 // of one container; zero for no limit
 	logCheckInterval time.Duration
 }
 
+var nodeFiles = []string{"hdfs-site.xml", "mapred-site.xml", "node-resources.xml"}
+
 func readSettings(options Options) (*settings, error) {
-	site, err := withFiles(options.Conf, "hdfs-site.xml", "mapred-site.xml", "node-resources.xml")
+	site, err := withFiles(options.Conf, nodeFiles...)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +103,7 @@ func readSettings(options Options) (*settings, error) {
 
 // CheckSettings returns what a NodeManager would find wrong with a site.
 func CheckSettings(site *conf.Config) conf.Problems {
-	all, err := withNodeFiles(site)
+	all, err := withFiles(site, nodeFiles...)
 	if err != nil {
 		return conf.ProblemsOf(err)
 	}
@@ -110,9 +113,12 @@ func CheckSettings(site *conf.Config) conf.Problems {
 }
 
 func parseSettings(options Options, r *conf.Reader) *settings {
-	s := &settings{Options: options, security: security.New(r, security.NodeManager, options.Log), systems: storage.New(r), types: r.ResourceTypes()}
-	s.users, s.environment, s.healthScripts, s.labels = readUserPolicy(r, s.security.User(), s.Personal), readEnvironment(r), readHealthScripts(r), readLabels(r)
-	for _, read := range []func(*conf.Reader){s.readAddresses, s.readAuxServices, s.readCapacity, s.readDisks, s.readIsolation, s.readLaunch, s.readLogs} {
+	s := &settings{Options: options, systems: storage.New(r), types: r.ResourceTypes()}
+	s.readAddresses(r)
+	r.Set(security.WebHostsKey, r.String(security.WebHostsKey, "")+","+s.host) // links use the name that DNS gave
+	s.security = security.New(r, security.NodeManager, options.Log)
+	s.users, s.environment, s.healthScripts, s.labels = readUserPolicy(r, s.security.User(), s.Personal), readEnvironment(r, s.Personal), readHealthScripts(r), readLabels(r)
+	for _, read := range []func(*conf.Reader){s.readAuxServices, s.readCapacity, s.readDisks, s.readIsolation, s.readLaunch, s.readLogs} {
 		read(r)
 	}
 	s.recovery = r.Bool(prefix+"recovery.enabled", true) && !s.Throwaway
@@ -216,6 +222,7 @@ func (s *settings) readLogs(r *conf.Reader) {
 	const aggregation, monitor = prefix + "log-aggregation.", prefix + "container-log-monitor."
 	s.archive = logs.NewArchive(r, s.systems)
 	s.logRetention = r.Duration(prefix+"log.retain-seconds", 3*time.Hour, time.Second)
+	s.logGroup = r.String(prefix+"remote-app-log-dir.groupname", "")
 	s.keepUploaded = !r.Bool("yarn.log-aggregation.enable-local-cleanup", true)
 	s.maxUploads = r.IntIn(prefix+"logaggregation.threadpool-size-max", 16, 1, 10_000)
 	if s.logPolicy = r.String(aggregation+"policy.class", ""); s.logPolicy != "" && findLogPolicy(s.logPolicy) == nil {

@@ -23,7 +23,8 @@ const (
 	TrustedNetworksKey = "clew.security.trusted-networks"
 	// OwnerOnlyKey makes a daemon serve only the operating-system user who runs it.
 	OwnerOnlyKey = "clew.security.owner-only"
-	webHostsKey  = "clew.security.web-hosts"
+	// WebHostsKey lists further names by which browsers reach a daemon.
+	WebHostsKey = "clew.security.web-hosts"
 )
 
 // Role is the kind of daemon, as its configuration keys spell it.
@@ -103,7 +104,7 @@ func (p *Policy) ShortName(name string) (string, error) { return p.names.ShortNa
 func (p *Policy) Kerberos() bool { return p.keys != nil }
 
 // Login returns the daemon's Kerberos login, or nil under simple authentication.
-func (p *Policy) Login() *kerberos.Login { return p.login }
+func (p *Policy) Login() *kerberos.Login { return p.self.login }
 
 // Refresh replaces the proxy-user rules, the service ACLs and their cache of groups, for new connections.
 // If the new ones have an error, the old ones stay.

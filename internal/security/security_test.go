@@ -240,7 +240,7 @@ func request(t *testing.T, server *httptest.Server, line string, headers setting
 
 func TestWebIdentity(t *testing.T) {
 	p, _ := policyOf(t, conf.Of(settings{
-		"yarn.resourcemanager.hostname.rm1": "RM1.example.com", webHostsKey: "yarn.example.com",
+		"yarn.resourcemanager.hostname.rm1": "RM1.example.com", WebHostsKey: "yarn.example.com",
 		"hadoop.proxyuser.knox.users": "alice", "hadoop.proxyuser.knox.hosts": "*",
 	}))
 	server := serveWeb(t, p)
@@ -262,8 +262,8 @@ func TestWebIdentity(t *testing.T) {
 		{"POST /submit?user.name=alice", settings{"Sec-Fetch-Site": "same-site", "Sec-Fetch-Dest": "document"}, 403, "another site"},
 		{"GET /logs?user.name=alice", settings{"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "script"}, 401, "another site"},
 		{"GET /logs?user.name=alice", settings{"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}, 200, "user=alice."},
-		{"GET /logs?user.name=alice", settings{"Host": "rebound.example"}, 401, webHostsKey},
-		{"PUT /kill?user.name=alice", settings{"Host": "rebound.example"}, 403, webHostsKey},
+		{"GET /logs?user.name=alice", settings{"Host": "rebound.example"}, 401, WebHostsKey},
+		{"PUT /kill?user.name=alice", settings{"Host": "rebound.example"}, 403, WebHostsKey},
 		{"GET /status?user.name=alice", settings{"Host": "rebound.example"}, 200, "user=."},
 	} {
 		if status, body := request(t, server, test.line, test.headers); status != test.status || !strings.Contains(body, test.body) {

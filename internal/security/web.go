@@ -49,7 +49,7 @@ func serverTLS(r *conf.Reader) *tls.Config {
 // webHosts lists the names by which the daemon's site knows it.
 func webHosts(r *conf.Reader, role Role) []string {
 	own, _ := os.Hostname()
-	hosts := append(r.Strings(webHostsKey, ""), "localhost", own)
+	hosts := append(r.Strings(WebHostsKey, ""), "localhost", own)
 	for _, suffix := range []string{".hostname", ".address", ".webapp.address", ".webapp.https.address"} {
 		for _, key := range r.Keys("yarn." + string(role) + suffix) {
 			hosts = append(hosts, r.String(key, ""))
@@ -170,7 +170,7 @@ func (p *Policy) checkSite(r *http.Request) error {
 	// A site that points its own name at this machine (DNS rebinding) still sends that name.
 	host := hostOf(r.Host)
 	if _, err := netip.ParseAddr(host); err != nil && !p.knownAs(host) {
-		return fmt.Errorf("this daemon is not known as %.100q: if that name is yours, add it to %s", host, webHostsKey)
+		return fmt.Errorf("this daemon is not known as %.100q: if that name is yours, add it to %s", host, WebHostsKey)
 	}
 	site := r.Header.Get("Sec-Fetch-Site")
 	embedded := (site == "cross-site" || site == "same-site") && r.Header.Get("Sec-Fetch-Dest") != "document"

@@ -17,16 +17,19 @@ const maxReleaseBytes = 16 << 10
 // javaOptions returns what <ADD_OPENS> stands for under the Java that the container will run.
 // A Java that cannot be identified is taken to be recent.
 func (s *Script) javaOptions() string {
-	version := cmp.Or(javaVersion(s.App["JAVA_HOME"]), javaVersion(s.Inherited["JAVA_HOME"]), javaVersion(javaOnPath()))
+	version := cmp.Or(javaVersion(s.App["JAVA_HOME"]), javaVersion(s.Inherited["JAVA_HOME"]))
 	if version > 0 && version < 17 {
 		return ""
 	}
 	return addOpens
 }
 
-func javaOnPath() string {
-	java, _ := exec.LookPath("java")
-	java, err := filepath.EvalSymlinks(java)
+// JavaOnPath returns the home of the java in this process's PATH, or "".
+func JavaOnPath() string {
+	java, err := exec.LookPath("java")
+	if err == nil {
+		java, err = filepath.EvalSymlinks(java)
+	}
 	if err != nil {
 		return ""
 	}

@@ -5,7 +5,9 @@ import (
 	"container/list"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net/url"
 	"os"
@@ -108,9 +110,17 @@ func (c *Cache) Acquire(ctx context.Context, resource *yarnpb.LocalResource, use
 		c.invalidate(e)
 		// Another user's failure may be due to that user's rights or tokens.
 		if e.err != nil && e.fetcher == user.Name {
-			return nil, fmt.Errorf("cannot localise %s: %w", source.Redacted(), e.err)
+			return nil, fmt.Errorf("cannot localise %s: %w%s", source.Redacted(), e.err, rightsHint(e.err, source, user))
 		}
 	}
+}
+
+// rightsHint says whose rights fell short, where that is not the job's user.
+func rightsHint(err error, source *url.URL, user storage.User) string {
+	if !errors.Is(err, fs.ErrPermission) || source.Scheme != "file" || user.Account == nil || user.Account.Name == user.Name {
+		return ""
+	}
+	return fmt.Sprintf(" (on this node, %s's containers run as %s)", user.Name, user.Account.Name)
 }
 
 // present notices a copy lost to a failed disk, or to a cleaner of temporary files.

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,7 +18,7 @@ import (
 )
 
 const (
-	buckets       = 10_000
+	bucketCount   = 10_000
 	partialSuffix = ".tmp"
 )
 
@@ -65,7 +66,7 @@ func NewArchive(r *conf.Reader, systems *storage.Systems) *Archive {
 }
 
 func (a *Archive) appDir(owner string, app ids.App) string {
-	return path.Join(a.root.Path, owner, a.suffix, fmt.Sprintf("%04d", app.Seq%buckets), app.String())
+	return path.Join(a.root.Path, owner, a.suffix, fmt.Sprintf("%04d", app.Seq%bucketCount), app.String())
 }
 
 // nodeName is how a node is spelt in a file's name.
@@ -82,13 +83,19 @@ func (a *Archive) with(ctx context.Context, user storage.User, fn func(storage.F
 }
 
 // CreateRoot makes the top directory, in which every user may make a directory of their own, unless it exists.
-func (a *Archive) CreateRoot(ctx context.Context, daemon storage.User) error {
+// All below it inherits its group, through which the daemons read and delete.
+func (a *Archive) CreateRoot(ctx context.Context, daemon storage.User, group string) error {
 	return a.with(ctx, daemon, func(system storage.FS) error {
 		if _, err := system.Stat(a.root.Path); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		if err := system.MkdirAll(a.root.Path, 0o755); err != nil {
 			return err
+		}
+		if hdfs, ok := system.(interface {
+			Chown(path, user, group string) error
+		}); ok && group != "" {
+			_ = hdfs.Chown(a.root.Path, "", group) // the NameNode may not know the daemon to be a member
 		}
 		return system.Chmod(a.root.Path, 0o777|fs.ModeSticky)
 	})
@@ -100,7 +107,11 @@ func (a *Archive) Expire(ctx context.Context, daemon storage.User, running func(
 	return a.with(ctx, daemon, func(system storage.FS) error {
 		e := expiry{FS: system, cutoff: time.Now().Add(-a.Retention)}
 		for _, user := range e.dirs(a.root.Path) {
-			for _, bucket := range e.dirs(path.Join(user, a.suffix)) {
+			buckets := path.Join(user, a.suffix)
+			if !slices.Contains(e.dirs(user), buckets) { // it could be a link
+				continue
+			}
+			for _, bucket := range e.dirs(buckets) {
 				for _, dir := range e.dirs(bucket) {
 					if app, err := ids.ParseApp(path.Base(dir)); err == nil {
 						e.expire(dir, func() bool { return running(app) })

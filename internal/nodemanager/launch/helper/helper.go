@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -101,8 +102,15 @@ func run(s settings) int {
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGTERM)
 	if s.lifeline {
+		var orphaned atomic.Bool
+		defer func() {
+			if orphaned.Load() {
+				removeCgroups(s)
+			}
+		}()
 		go func() {
 			_, _ = os.Stdin.Read(make([]byte, 1))
+			orphaned.Store(true)
 			stop <- syscall.SIGTERM
 		}()
 	}
@@ -129,6 +137,15 @@ func run(s settings) int {
 			return code
 		case <-time.After(delay):
 			signalAll(pid, syscall.SIGKILL)
+		}
+	}
+}
+
+// removeCgroups does for a dead NodeManager what no successor will. The parent goes with the last container.
+func removeCgroups(s settings) {
+	for _, dir := range append(s.cgroupsV1, s.cgroupV2) {
+		if syscall.Rmdir(dir) == nil {
+			_ = syscall.Rmdir(dir[:strings.LastIndexByte(dir, '/')])
 		}
 	}
 }
