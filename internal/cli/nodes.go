@@ -12,7 +12,7 @@ import (
 )
 
 func newNodesCommand() *cobra.Command {
-	return addJSONFlag(&cobra.Command{
+	cmd := addJSONFlag(&cobra.Command{
 		Use:   "nodes",
 		Short: "List nodes, with what is allocated on each and what is really used",
 		Long: `List nodes. MEMORY and VCORES are allocated/capacity. MEMORY-USED and CPU-USED are what the
@@ -28,6 +28,8 @@ node measured its containers to use, the latter in cores.`,
 			return show(cmd, nodes, func(s *sheet) { listNodes(s, nodes) })
 		}),
 	})
+	cmd.AddCommand(newDrainCommand())
+	return cmd
 }
 
 func listNodes(s *sheet, nodes []client.Node) {

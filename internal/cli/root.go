@@ -47,6 +47,7 @@ func newRoot() *cobra.Command {
 		newUpCommand(),
 		newResourceManagerCommand(),
 		newNodeManagerCommand(),
+		newStateCommand(),
 	)
 	root.AddCommand(newVersionCommand(), newShellMasterCommand())
 	return root

@@ -92,7 +92,11 @@ func (c *Cluster) Heartbeat(h *Heartbeat) *HeartbeatReply {
 	for _, report := range h.Logs {
 		c.logsReported(report)
 	}
-	return n.takeOrders()
+	reply := n.takeOrders()
+	if n.drain != nil {
+		c.reviewDrain(n)
+	}
+	return reply
 }
 
 func (c *Cluster) containerOn(n *node, id ids.Container) *container {

@@ -237,7 +237,7 @@ func TestDrainWaitsForContainersAndThenForTheirData(t *testing.T) {
 	h.beat(nodeID(1), hasEnded(task, 0))
 	equal(t, h.Node(nodeID(1)).State, NodeDecommissioning)
 	h.must(h.Kill(appID(1), ""))
-	h.wait(1)
+	equal(t, h.beat(nodeID(1)).EndedApps, []ids.App{appID(1)})
 	equal(t, h.beat(nodeID(1)).Action, ShutDown)
 }
 

@@ -339,10 +339,11 @@ func (c *Cluster) startDrain(n *node, drain *Drain) {
 	c.reviewDrain(n)
 }
 
-// reviewDrain sets a timer, and does not act: it is called in the middle of other changes.
+// reviewDrain waits for the node to have heard of the last application's end, which starts the upload of its logs.
+// It sets a timer, and does not act: it is called in the middle of other changes.
 func (c *Cluster) reviewDrain(n *node) {
 	dueMs := after(n.drain.StartMs, n.drain.TimeoutMs)
-	if n.drain.TimeoutMs == 0 || n.apps == 0 && len(n.sched.Containers()) == 0 {
+	if n.drain.TimeoutMs == 0 || n.apps+len(n.sched.Containers())+len(n.orders.EndedApps) == 0 {
 		dueMs = c.nowMs
 	}
 	c.timers.set(&n.drained, dueMs)

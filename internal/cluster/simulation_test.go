@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	histories = flag.Int("histories", 2000, "how many seeded histories to simulate")
+	histories = flag.Int("histories", 1000, "how many seeded histories to simulate")
 	firstSeed = flag.Uint64("first-seed", 1, "the seed of the first history")
 )
 

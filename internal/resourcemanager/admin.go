@@ -34,6 +34,7 @@ func (rm *ResourceManager) serveAdmins(s *ipc.Server) {
 	handleAdmin(rm, s, yarnpb.RemoveFromClusterNodeLabels, (*Session).removeLabels)
 	handleAdmin(rm, s, yarnpb.ReplaceLabelsOnNodes, (*Session).replaceLabels)
 	handleUser(rm, s, yarnpb.GetGroupsForUser, (*Session).getGroupsForUser)
+	rm.serveHA(s)
 }
 
 // handleAdmin is handleUser for a method that only administrators may call.

@@ -10,8 +10,14 @@ import (
 // StateFile returns the path of the recovery state under a data directory.
 func StateFile(dataDir string) string { return filepath.Join(dataDir, "state.db") }
 
-// lead starts the one term of a ResourceManager that has no standby, and returns once it is active.
+// lead starts the ResourceManager's terms. With etcd they come and go. Otherwise there is one, and lead returns once it is active.
 func (rm *ResourceManager) lead(queues *queueconf.Result) error {
+	if rm.settings.etcd != nil {
+		rm.election = rm.newElection()
+		rm.closers = append(rm.closers, rm.election.etcd.Close)
+		rm.leading.Go(func() { rm.election.run(queues) })
+		return nil
+	}
 	var backend store.Backend
 	if rm.options.DataDir != "" && rm.settings.recover {
 		file, err := store.OpenFile(StateFile(rm.options.DataDir))

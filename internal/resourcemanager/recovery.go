@@ -112,18 +112,31 @@ func (t *term) save(writes *cluster.Writes) {
 	if number == 0 {
 		return
 	}
+	known := make(chan struct{})
+	t.lastWrite.Store(&known)
 	t.writer.Enqueue(changes(writes, t.rm.settings.types), func(err error) {
-		switch t.triedWrite = number; {
-		case err == nil:
-			t.post(func(v *View) { v.Stored(number) })
-		case !errors.Is(err, store.ErrNotLeader) && t.ctx.Err() == nil:
+		if t.triedWrite = number; !t.isDeposed(err) {
 			t.post(func(v *View) {
-				for _, app := range v.StoreFailed(number) {
-					dataOf(app).dropped.Store(&err)
-				}
+				takeOutcome(v, number, err)
+				close(known)
 			})
 		}
 	})
+}
+
+// isDeposed tells the failure of a commit that ends the term from one of the disk, which the term outlives.
+func (t *term) isDeposed(err error) bool {
+	return errors.Is(err, store.ErrNotLeader) || err != nil && t.ctx.Err() != nil
+}
+
+func takeOutcome(v *View, number uint64, err error) {
+	if err == nil {
+		v.Stored(number)
+		return
+	}
+	for _, app := range v.StoreFailed(number) {
+		dataOf(app).dropped.Store(&err)
+	}
 }
 
 // write runs the term's commits, and ends the term if another ResourceManager has taken over.
@@ -160,17 +173,25 @@ func (rm *ResourceManager) StoreErr() error {
 	return nil
 }
 
-// commit stores changes, and waits for them and for all that earlier batches wrote. By then
-// the loop has been sent the outcome of those, on the urgent lane.
+// commit stores changes that are not the cluster's, and waits for them.
 func (t *term) commit(changes ...store.Change) error {
 	if t.writer == nil {
 		return nil
+	}
+	for i, change := range changes {
+		if change.Encode != nil {
+			value := change.Encode()
+			if err := store.CheckSize(store.Record{Key: change.Key, Value: value}); err != nil {
+				return err
+			}
+			changes[i].Encode = func() []byte { return value }
+		}
 	}
 	outcome := make(chan error, 1)
 	t.writer.Enqueue(changes, func(err error) { outcome <- err })
 	select {
 	case err := <-outcome:
-		if errors.Is(err, store.ErrNotLeader) || err != nil && t.ctx.Err() != nil {
+		if t.isDeposed(err) {
 			return t.rm.errInactive()
 		}
 		return err
@@ -179,16 +200,19 @@ func (t *term) commit(changes ...store.Change) error {
 	}
 }
 
-// settled waits until the loop knows what became of the writes so far. A failing disk is not an error here:
-// the cluster goes on without it, and only a change of leader must keep the caller from an answer.
+// settled waits until the loop knows what became of its writes so far. A failing disk is not an error here:
+// the cluster goes on without it, and only the end of the term must keep the caller from an answer.
 func (t *term) settled() error {
-	if t.writer == nil {
+	known := t.lastWrite.Load()
+	if known == nil {
 		return nil
 	}
-	if err := t.commit(); isTransient(err) {
-		return err
+	select {
+	case <-*known:
+		return nil
+	case <-t.stopped:
+		return t.rm.errInactive()
 	}
-	return t.do(func(*View) error { return nil })
 }
 
 // finish returns why the term ended, and after an orderly stop stores what is still queued.

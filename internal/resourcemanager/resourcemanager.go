@@ -58,6 +58,7 @@ type ResourceManager struct {
 	settings *settings
 	security *security.Policy
 	addrs    Addrs
+	election *election // nil unless the state is in etcd
 
 	site      atomic.Pointer[site]
 	refreshMu sync.Mutex           // one refresh at a time

@@ -48,6 +48,7 @@ type settings struct {
 	recover bool
 	haID    string
 	haIDs   []string
+	etcd    *etcdSettings // nil unless the state is there
 }
 
 func readSettings(r *conf.Reader) *settings {
@@ -73,6 +74,7 @@ func readSettings(r *conf.Reader) *settings {
 		recover: r.Bool(rmPrefix+"recovery.enabled", true),
 		haID:    r.LocalRMID(),
 		haIDs:   r.RMIDs(),
+		etcd:    readEtcdSettings(r),
 	}
 	s.delegation = readDelegationSettings(r)
 	s.minimum = r.Allocation(s.types).Minimum
@@ -82,6 +84,9 @@ func readSettings(r *conf.Reader) *settings {
 	s.masterKeyRoll = readRollInterval(r, "am-rm-tokens", s.cluster.MasterExpiryMs)
 	s.nodeKeyRoll = readRollInterval(r, "nm-tokens", s.cluster.NodeExpiryMs)
 	s.containerKeyRoll = readRollInterval(r, "container-tokens", s.cluster.NodeExpiryMs)
+	if s.etcd != nil && !s.recover {
+		r.Warnf(rmPrefix+"recovery.enabled", "with %sendpoints set, the state is always kept", etcdPrefix)
+	}
 	if !r.Bool(rmPrefix+"work-preserving-recovery.enabled", true) {
 		r.Warnf(rmPrefix+"work-preserving-recovery.enabled", "clew's recovery always keeps running containers")
 	}
@@ -104,7 +109,7 @@ func readLifecycles(r *conf.Reader, heartbeat time.Duration) cluster.Config {
 		RecoveryWaitMs:    r.Duration(rmPrefix+"work-preserving-recovery.scheduling-wait-ms", 10*time.Second, time.Millisecond).Milliseconds(),
 
 		MaxFinishedApps:      r.IntIn(rmPrefix+"max-completed-applications", 1000, 0, math.MaxInt32),
-		MaxDiagnosticsBytes:  r.IntIn("yarn.app.attempt.diagnostics.limit.kc", 64, 1, 1<<10) << 10,
+		MaxDiagnosticsBytes:  r.IntIn("yarn.app.attempt.diagnostics.limit.kc", 64, 1, 128) << 10,
 		AutoUpdateContainers: r.Bool(rmPrefix+"auto-update.containers", false),
 		Explain:              why.Sentence,
 	}

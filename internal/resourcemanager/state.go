@@ -51,10 +51,10 @@ type State struct {
 }
 
 // ReadState reads a store and changes nothing. Amounts come back in the order of types.
-func ReadState(ctx context.Context, backend store.Backend, types resource.Types) (*State, error) {
+func ReadState(ctx context.Context, source store.Source, types resource.Types) (*State, error) {
 	s := &State{launches: map[string]*appData{}}
 	var err error
-	s.Damaged, err = store.Read(ctx, backend, "", func(r store.Record) error { return s.decode(r, types) })
+	s.Damaged, err = store.Read(ctx, source, "", func(r store.Record) error { return s.decode(r, types) })
 	return s, err
 }
 

@@ -23,6 +23,7 @@ import (
 // Bounds on a submission, so that no one application can fill the store or outgrow a record.
 const (
 	maxSubmissionBytes = 1 << 20
+	maxRecordedBytes   = 128 << 10
 	maxNameBytes       = 4 << 10 // longer ones are cut: Hive puts whole queries there
 	maxTypeBytes       = 20
 	maxACLBytes        = 32 << 10
@@ -133,6 +134,8 @@ func (s *Session) checkSubmission(submitted *yarnpb.ApplicationSubmissionContext
 		return fmt.Errorf("%s is not an id that getNewApplication issued", id)
 	case submitted.SizeVT() > maxSubmissionBytes:
 		return fmt.Errorf("the submission has %d bytes, and %d is the most: ship large values as files, not in the environment or the command", submitted.SizeVT(), maxSubmissionBytes)
+	case submitted.SizeVT()-submitted.AmContainerSpec.SizeVT()-len(submitted.GetApplicationName())+len(s.user.Name) > maxRecordedBytes:
+		return fmt.Errorf("apart from its launch context and name, a submission may have %d bytes at most", maxRecordedBytes)
 	case submitted.LogAggregationContext.SizeVT() > maxLogContextBytes:
 		return fmt.Errorf("the log aggregation context may have %d bytes at most", maxLogContextBytes)
 	case submitted.ReservationId != nil:

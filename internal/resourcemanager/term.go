@@ -3,6 +3,7 @@ package resourcemanager
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -45,8 +46,10 @@ type term struct {
 	backend         store.Backend // nil if nothing is stored
 	writer          *store.Writer
 	storeErr        atomic.Pointer[error]
-	triedWrite      uint64 // the writer's alone: the last batch that it has tried to commit
-	launching       chan struct{}
+	// lastWrite is closed once the loop knows what became of its latest writes.
+	lastWrite  atomic.Pointer[chan struct{}]
+	triedWrite uint64 // the writer's alone: the last batch that it has tried to commit
+	launching  chan struct{}
 
 	ctx     context.Context
 	stop    context.CancelCauseFunc
@@ -71,10 +74,18 @@ var errStandby = ipc.Standby.Errorf("this ResourceManager is not the active one"
 
 // active returns the current term, or the error that makes a client try the other ResourceManager.
 func (rm *ResourceManager) active() (*term, error) {
-	if t := rm.term.Load(); t != nil && t.ctx.Err() == nil {
+	if t := rm.term.Load(); t != nil && t.inOffice() {
 		return t, nil
 	}
 	return nil, rm.errInactive()
+}
+
+// inOffice looks at the lease itself, because after a pause the loop may run before the goroutine that renews it.
+func (t *term) inOffice() bool {
+	if office, ok := t.backend.(*store.Leadership); ok && !office.Held() {
+		t.stop(fmt.Errorf("%w: its lease ran out", store.ErrNotLeader))
+	}
+	return t.ctx.Err() == nil
 }
 
 // errInactive is for a caller that finds no term. Without a standby, Hadoop's clients retry only the second class.
@@ -82,7 +93,7 @@ func (rm *ResourceManager) errInactive() error {
 	if rm.settings.haID != "" {
 		return errStandby
 	}
-	return ipc.Retriable.Errorf("the ResourceManager is shutting down")
+	return ipc.Retriable.Errorf("the ResourceManager is starting or stopping")
 }
 
 // isTransient reports whether the caller should be left to try again, here or at the other ResourceManager.
@@ -147,6 +158,9 @@ func (t *term) loop() {
 		case c := <-t.clients:
 			batch = append(batch, c)
 		case <-deadline.C:
+		}
+		if !t.inOffice() {
+			return
 		}
 		batch = take(take(batch, t.urgent, urgentPerBatch), t.clients, clientPerBatch)
 		t.runBatch(batch)

@@ -160,6 +160,9 @@ func SetAside(ctx context.Context, b Backend, damaged []Damage) error {
 func Write(ctx context.Context, b Backend, records ...Record) error {
 	sealed := make([]Record, len(records))
 	for i, r := range records {
+		if err := CheckSize(r); err != nil {
+			return err
+		}
 		sealed[i] = seal(r)
 	}
 	return b.Commit(ctx, sealed)

@@ -46,6 +46,7 @@ func (s *Server) Routes(r *conf.Reader) []route.Route {
 	return slices.Concat(
 		healthRoutes(),
 		whyRoutes(),
+		drainRoutes(),
 		yarnrest.Routes(r, &s.recorder),
 		s.metrics.Routes(),
 		s.proxy.Routes(),

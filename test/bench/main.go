@@ -112,6 +112,9 @@ func needs(plan []run) []rig.Need {
 	if slices.ContainsFunc(plan, func(r run) bool { return r.name == "spark" }) {
 		needs = append(needs, rig.SparkDist)
 	}
+	if slices.ContainsFunc(plan, func(r run) bool { return r.name == "failover" }) {
+		needs = append(needs, rig.EtcdDist)
+	}
 	return needs
 }
 

@@ -17,7 +17,7 @@ import (
 	"github.com/clew-project/clew/test/rig"
 )
 
-func TestMain(m *testing.M) { rig.Main(m, rig.HadoopDist, rig.SparkDist, rig.ClewBinary) }
+func TestMain(m *testing.M) { rig.Main(m, rig.HadoopDist, rig.SparkDist, rig.EtcdDist, rig.ClewBinary) }
 
 // wantSums are the sums of 1 to 1000 by their remainder after division by 3.
 const wantSums = "{0=166833, 1=167167, 2=166500}"
