@@ -3,6 +3,7 @@ package launch
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/clew-project/clew/internal/nodemanager/journal"
+	"github.com/clew-project/clew/internal/nodemanager/launch/helper"
 	"github.com/clew-project/clew/internal/nodemanager/nodetest"
 )
 
@@ -174,6 +176,20 @@ func TestKilledHelperLosesTheContainer(t *testing.T) {
 	nodetest.Must(t, p.helper.Kill())
 	if code := p.Wait(); code != ExitLost {
 		t.Errorf("exit code %d", code)
+	}
+}
+
+func TestHelperTakesOverEarly(t *testing.T) {
+	nodetest.NeedLinux(t)
+	command := exec.Command("/proc/self/exe")
+	command.Args, command.Env = []string{helper.Name, "id", helper.ArgScript, os.DevNull}, []string{"GODEBUG=inittrace=1"}
+	sink, err := os.Create(t.TempDir() + "/journal")
+	nodetest.Must(t, err)
+	defer sink.Close()
+	command.ExtraFiles = []*os.File{sink}
+	trace, err := command.CombinedOutput()
+	if err != nil || !strings.Contains(string(trace), "init os ") || strings.Contains(string(trace), "init reflect ") {
+		t.Errorf("%v after:\n%s", err, trace)
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/clew-project/clew/internal/nodemanager/account"
 	"github.com/clew-project/clew/internal/nodemanager/journal"
 	"github.com/clew-project/clew/internal/nodemanager/launch/helper"
 )
@@ -101,28 +100,22 @@ func executable() (string, error) {
 }
 
 func helperArgs(c *Container, s Supervision) []string {
-	args := []string{helper.Name, c.ID, helper.ArgDir + c.WorkDir, helper.ArgScript + scriptName, helper.ArgKillDelay + s.KillDelay.String()}
-	if c.Account != nil {
-		args = append(args, helper.ArgUser+credential(c.Account))
+	args := []string{helper.Name, c.ID, helper.ArgDir, c.WorkDir, helper.ArgScript, scriptName, helper.ArgKillDelay, s.KillDelay.String()}
+	if a := c.Account; a != nil {
+		for _, id := range append([]uint32{a.UID, a.GID}, a.Groups...) {
+			args = append(args, helper.ArgID, fmt.Sprint(id))
+		}
 	}
 	for _, dir := range s.CgroupsV1 {
-		args = append(args, helper.ArgCgroupV1+dir)
+		args = append(args, helper.ArgCgroupV1, dir)
 	}
 	if s.CgroupV2 != "" {
-		args = append(args, helper.ArgCgroupV2+s.CgroupV2)
+		args = append(args, helper.ArgCgroupV2, s.CgroupV2)
 	}
 	if s.Lifeline != nil {
-		args = append(args, helper.ArgLifeline)
+		args = append(args, helper.ArgLifeline, "true")
 	}
 	return args
-}
-
-func credential(a *account.Account) string {
-	text := fmt.Appendf(nil, "%d,%d", a.UID, a.GID)
-	for _, group := range a.Groups {
-		text = fmt.Appendf(text, ",%d", group)
-	}
-	return string(text)
 }
 
 func lockJournal(path string, flags, how int) (*os.File, error) {

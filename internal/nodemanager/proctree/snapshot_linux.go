@@ -2,8 +2,8 @@ package proctree
 
 import (
 	"os"
+	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -32,33 +32,41 @@ func Snapshot() (Table, error) {
 }
 
 // readStat returns nothing for a process that has gone.
-func readStat(pid string, buffer []byte) string {
+func readStat(pid string, buffer []byte) []byte {
 	fd, err := syscall.Open("/proc/"+pid+"/stat", syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
 	if err != nil {
-		return ""
+		return nil
 	}
 	defer syscall.Close(fd)
 	n, _ := syscall.Read(fd, buffer)
-	return string(buffer[:max(n, 0)])
+	return buffer[:max(n, 0)]
 }
 
-// parseStat reads the line that proc_pid_stat(5) describes. A process chooses its own name, parentheses and all.
-func parseStat(pid int, line string) (Process, bool) {
-	start, end := strings.IndexByte(line, '('), strings.LastIndexByte(line, ')')
-	fields := strings.Fields(line[end+1:])
-	if start < 0 || end < start || len(fields) < 22 {
-		return Process{}, false
+// parseStat reads the line that proc_pid_stat(5) describes. A process chooses its own name, parentheses and all,
+// so that ends at the last one.
+func parseStat(pid int, line []byte) (Process, bool) {
+	start, end := slices.Index(line, '('), len(line)-1
+	for end >= 0 && line[end] != ')' {
+		end--
 	}
-	field := func(number int) int64 {
-		value, _ := strconv.ParseInt(fields[number-3], 10, 64)
-		return value
+	var field [25]int64 // numbered as in the manual; those needed are never negative
+	number := 2
+	for _, b := range line[end+1:] {
+		if b == ' ' {
+			number++
+		} else if number < len(field) {
+			field[number] = 10*field[number] + int64(b-'0')
+		}
+	}
+	if start < 0 || end < start || number < len(field) {
+		return Process{}, false
 	}
 	return Process{
 		PID:          pid,
-		Parent:       int(field(4)),
-		Name:         line[start+1 : end],
-		CPU:          time.Duration(field(14)+field(15)+field(16)+field(17)) * tick,
-		VirtualBytes: field(23),
-		RSSBytes:     field(24) * int64(os.Getpagesize()),
+		Parent:       int(field[4]),
+		Name:         string(line[start+1 : end]),
+		CPU:          time.Duration(field[14]+field[15]+field[16]+field[17]) * tick,
+		VirtualBytes: field[23],
+		RSSBytes:     field[24] * int64(os.Getpagesize()),
 	}, true
 }

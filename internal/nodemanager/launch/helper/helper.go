@@ -5,14 +5,15 @@
 //
 // Any binary that imports this package can serve as the helper. Go initialises a package as soon as its imports are
 // ready, so with as few as these the helper takes over before the rest of clew has spent time or memory on itself.
+// Even package strings would put it behind dozens of others; a test watches for that.
 package helper
 
 import (
 	"os"
 	"os/signal"
+	"path"
 	"runtime"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -31,13 +32,13 @@ const ExitNotStarted = -1
 
 // The helper's arguments are the container's id, for ps, and then these, each followed by its value.
 const (
-	ArgDir       = "dir="        // the working directory
-	ArgScript    = "script="     // the file that bash runs
-	ArgUser      = "user="       // uid,gid,groups...
-	ArgCgroupV1  = "cgroup-v1="  // a directory; repeated for each controller
-	ArgCgroupV2  = "cgroup-v2="  // a directory
-	ArgKillDelay = "kill-delay=" // from SIGTERM to SIGKILL
-	ArgLifeline  = "lifeline="   // no value; end the container when standard input closes
+	ArgDir       = "-dir"        // the working directory
+	ArgScript    = "-script"     // the file that bash runs
+	ArgID        = "-id"         // repeated: the uid, the gid, then the groups
+	ArgCgroupV1  = "-cgroup-v1"  // a directory; repeated for each controller
+	ArgCgroupV2  = "-cgroup-v2"  // a directory
+	ArgKillDelay = "-kill-delay" // from SIGTERM to SIGKILL
+	ArgLifeline  = "-lifeline"   // true: end the container when standard input closes
 )
 
 const killRepeat = 10 * time.Millisecond
@@ -59,15 +60,19 @@ type settings struct {
 }
 
 func parse(args []string) (s settings) {
-	for _, arg := range args {
-		name, value, _ := strings.Cut(arg, "=")
-		switch name + "=" {
+	var ids []uint32
+	for ; len(args) >= 2; args = args[2:] {
+		switch value := args[1]; args[0] {
 		case ArgDir:
 			s.dir = value
 		case ArgScript:
 			s.script = value
-		case ArgUser:
-			s.user = parseUser(value)
+		case ArgID:
+			id, err := strconv.ParseUint(value, 10, 32)
+			if err != nil {
+				panic(err)
+			}
+			ids = append(ids, uint32(id))
 		case ArgCgroupV1:
 			s.cgroupsV1 = append(s.cgroupsV1, value)
 		case ArgCgroupV2:
@@ -75,22 +80,13 @@ func parse(args []string) (s settings) {
 		case ArgKillDelay:
 			s.killDelay, _ = time.ParseDuration(value)
 		case ArgLifeline:
-			s.lifeline = true
+			s.lifeline = value == "true"
 		}
+	}
+	if len(ids) > 0 {
+		s.user = &syscall.Credential{Uid: ids[0], Gid: ids[1], Groups: ids[2:]}
 	}
 	return s
-}
-
-func parseUser(text string) *syscall.Credential {
-	var numbers []uint32
-	for field := range strings.SplitSeq(text, ",") {
-		n, err := strconv.ParseUint(field, 10, 32)
-		if err != nil {
-			panic(err)
-		}
-		numbers = append(numbers, uint32(n))
-	}
-	return &syscall.Credential{Uid: numbers[0], Gid: numbers[1], Groups: numbers[2:]}
 }
 
 // record appends fields to the journal. Should that fail, the NodeManager reports the container as lost.
@@ -144,8 +140,13 @@ func run(s settings) int {
 // removeCgroups does for a dead NodeManager what no successor will. The parent goes with the last container.
 func removeCgroups(s settings) {
 	for _, dir := range append(s.cgroupsV1, s.cgroupV2) {
-		if syscall.Rmdir(dir) == nil {
-			_ = syscall.Rmdir(dir[:strings.LastIndexByte(dir, '/')])
+		err := syscall.Rmdir(dir)
+		for tries := 0; err == syscall.EBUSY && tries < 100; tries++ { // a reaped process takes a moment to leave
+			time.Sleep(killRepeat)
+			err = syscall.Rmdir(dir)
+		}
+		if err == nil {
+			_ = syscall.Rmdir(path.Dir(dir))
 		}
 	}
 }
