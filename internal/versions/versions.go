@@ -198,12 +198,16 @@ func (m *Manager) apply(ctx context.Context, request Request) (*Outcome, error) 
 			outcome.Warnings = warning("nothing differs from the version in force, so nothing is watched")
 		}
 		outcome.Version = m.current().Number
-		m.noteIfOnDisk(added.Fingerprint)
+		if request.Route == RouteApply {
+			m.noteIfOnDisk(added.Fingerprint)
+		}
 		if err := m.save(ctx); err != nil {
 			outcome.Warnings = warning("the change is in force, but a restart would undo it until it can be stored: %v", err)
 		}
 	}
-	if nodes == nil {
+	if request.Route != RouteApply && request.Route != RouteRollback {
+		return outcome, nil // nobody reads the rest
+	} else if nodes == nil {
 		nodes = review.Assume(old.Scheduler, next.Scheduler)
 	}
 	outcome.Changes = review.Diff(old, next, nodes)

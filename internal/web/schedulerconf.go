@@ -174,7 +174,7 @@ func sendEither(r *route.Request, root string, value any) error {
 
 func sendVersionID(r *route.Request, current versions.Detail) error {
 	return sendEither(r, "configversion", struct {
-		ID int `json:"versionID" xml:"versionID"`
+		ID int `json:"versionID,string" xml:"versionID"`
 	}{current.Number})
 }
 

@@ -31,7 +31,7 @@ import (
 	"github.com/clew-project/clew/test/rig"
 )
 
-func TestMain(m *testing.M) { rig.Main(m, rig.HadoopDist) }
+func TestMain(m *testing.M) { rig.Main(m, rig.HadoopDist, rig.ClewBinary) }
 
 var oracleJar = sync.OnceValues(func() (string, error) { return rig.CompileJar(rig.HadoopClasspath(), "testdata/Oracle.java") })
 
@@ -43,7 +43,7 @@ func askHadoop(t *testing.T, paths []string) []facts {
 	jar, err := oracleJar()
 	rig.Check(t, err)
 	var all []facts
-	for batch := range slices.Chunk(paths, 100) {
+	for batch := range slices.Chunk(paths, 40) {
 		rig.Run(t, rig.New(rig.Config{RM: rig.Hadoop}).Java(jar, "Oracle", batch...))
 		for _, path := range batch {
 			data, err := os.ReadFile(path + ".out")
