@@ -20,6 +20,8 @@ const (
 	firstUploadPause = time.Second
 	maxUploadPause   = 30 * time.Minute
 	uploadPatience   = 7 * 24 * time.Hour
+
+	maxUploadersKept = 50_000
 	maxLogReports    = 10_000
 )
 

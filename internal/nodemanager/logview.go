@@ -9,6 +9,7 @@ import (
 	"math"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/clew-project/clew/internal/ids"
 	"github.com/clew-project/clew/internal/nodemanager/logs"
@@ -126,33 +127,39 @@ func (v *logView) scan(only *ids.Container, node string, visit func(*logs.Piece)
 	return err
 }
 
-// uploaded lists what is in the archive, with the pieces of each log counted as one.
-func (v *logView) uploaded(only *ids.Container) (all []containerLogs, err error) {
-	for _, node := range [...]string{v.nm.id.String(), ""} {
-		if node != "" && only == nil || len(all) > 0 || err != nil {
-			continue // a link to one container leads to its own node, which spares reading the others' uploads
-		}
-		containers, files := map[ids.Container]int{}, map[[2]string]int{}
-		err = v.scan(only, node, func(p *logs.Piece) error {
-			if _, ok := containers[p.Container]; !ok {
-				containers[p.Container] = len(all)
-				all = append(all, containerLogs{Container: p.Container.String(), Node: p.Node, Aggregated: true})
-			}
-			c := &all[containers[p.Container]]
-			if i, ok := files[[2]string{c.Container, p.Name}]; ok {
-				c.Files[i].Size, c.Files[i].Modified = c.Files[i].Size+p.Size, p.Modified
-			} else {
-				files[[2]string{c.Container, p.Name}], c.Files = len(c.Files), append(c.Files, p.File)
-			}
-			return nil
-		})
+// uploaded lists one container's logs in the archive. A listing has often just said which node uploaded them, and a link
+// leads to the container's own node. Either spares reading the uploads of all the others.
+func (v *logView) uploaded(id ids.Container) ([]containerLogs, error) {
+	node, _ := v.nm.uploaders.Get(id.String())
+	if found, err := v.listUploads(&id, cmp.Or(node, v.nm.id.String())); len(found) > 0 || err != nil {
+		return found, err
 	}
+	return v.listUploads(&id, "")
+}
+
+// listUploads counts the pieces of each log as one.
+func (v *logView) listUploads(only *ids.Container, node string) (all []containerLogs, err error) {
+	containers, files := map[ids.Container]int{}, map[[2]string]int{}
+	err = v.scan(only, node, func(p *logs.Piece) error {
+		if _, ok := containers[p.Container]; !ok {
+			containers[p.Container] = len(all)
+			all = append(all, containerLogs{Container: p.Container.String(), Node: p.Node, Aggregated: true})
+			v.nm.uploaders.Put(p.Container.String(), p.Node, time.Hour)
+		}
+		c := &all[containers[p.Container]]
+		if i, ok := files[[2]string{c.Container, p.Name}]; ok {
+			c.Files[i].Size, c.Files[i].Modified = c.Files[i].Size+p.Size, p.Modified
+		} else {
+			files[[2]string{c.Container, p.Name}], c.Files = len(c.Files), append(c.Files, p.File)
+		}
+		return nil
+	})
 	return all, err
 }
 
 // places lists a container's logs on this node and in the archive. It fails only if there are none in either.
 func (v *logView) places(id ids.Container) ([]containerLogs, error) {
-	all, err := v.uploaded(&id)
+	all, err := v.uploaded(id)
 	if found, ok := v.local(id); ok {
 		all = slices.Insert(all, 0, found)
 	}
@@ -184,7 +191,7 @@ func (v *logView) open(id ids.Container, name string) (*openLog, error) {
 			return &openLog{logs.File{Name: name, Size: info.Size(), Modified: info.ModTime()}, v.nm.id.String(), false, copyPart, file.Close}, nil
 		}
 	}
-	places, err := v.uploaded(&id)
+	places, err := v.uploaded(id)
 	for _, place := range places {
 		if i := slices.IndexFunc(place.Files, func(f logs.File) bool { return f.Name == name }); i >= 0 {
 			copyPart := func(out io.Writer, offset, count int64) error {
@@ -205,7 +212,9 @@ func (v *logView) copyUploaded(out io.Writer, id ids.Container, node, name strin
 			return err
 		}
 		copied, err := io.Copy(out, io.LimitReader(p, count))
-		offset, count = max(offset-p.Size, 0), count-copied
+		if offset, count = max(offset-p.Size, 0), count-copied; count == 0 {
+			return fs.SkipAll
+		}
 		return err
 	})
 	if count == 0 {

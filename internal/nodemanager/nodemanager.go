@@ -23,6 +23,7 @@ import (
 	"github.com/clew-project/clew/internal/hadoop/token"
 	"github.com/clew-project/clew/internal/hadoop/yarnpb"
 	"github.com/clew-project/clew/internal/ids"
+	"github.com/clew-project/clew/internal/memo"
 	"github.com/clew-project/clew/internal/nodemanager/cgroup"
 	"github.com/clew-project/clew/internal/nodemanager/disks"
 	"github.com/clew-project/clew/internal/nodemanager/localize"
@@ -64,6 +65,7 @@ type NodeManager struct {
 	cgroups            *cgroup.Tree // nil where memory is polled
 	lifeline           *os.File     // nil if containers outlive this process
 	services           map[string][]byte
+	uploaders          *memo.Cache[string] // which node uploaded a container's logs
 	archiveExists      atomic.Bool
 	uploadSlots        chan struct{}
 
@@ -109,8 +111,8 @@ func Start(options Options) (*NodeManager, error) {
 	nm := &NodeManager{
 		settings: s, started: time.Now(), checked: time.Now(), capacity: s.configured, freeGPUs: slices.Clone(s.gpus),
 		apps: map[ids.App]*application{}, containers: map[ids.Container]*container{}, complaints: map[string]string{},
-		awaitingUpload: map[ids.App]bool{},
-		registered:     make(chan struct{}), changed: make(chan struct{}), uploadSlots: make(chan struct{}, s.maxUploads),
+		awaitingUpload: map[ids.App]bool{}, uploaders: memo.New[string](maxUploadersKept),
+		registered: make(chan struct{}), changed: make(chan struct{}), uploadSlots: make(chan struct{}, s.maxUploads),
 	}
 	nm.ctx, nm.detach = context.WithCancel(context.Background())
 	nm.tracker = newTracker(nm)

@@ -74,7 +74,7 @@ func (nm *NodeManager) getAppLogs(w http.ResponseWriter, r *http.Request) error 
 	all := v.allLocal()
 	if r.URL.Query().Get("aggregated") == "true" {
 		var uploaded []containerLogs
-		uploaded, err = v.uploaded(nil)
+		uploaded, err = v.listUploads(nil, "")
 		all = mergeLogs(all, uploaded)
 	}
 	if len(all) == 0 && err == nil {
