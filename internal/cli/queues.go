@@ -10,13 +10,15 @@ import (
 
 func newQueuesCommand() *cobra.Command {
 	return addJSONFlag(&cobra.Command{
-		Use:   "queues",
+		Use:   "queues [QUEUE]",
 		Short: "List queues, with their shares and their use",
 		Long: `List queues. CAPACITY and MAXIMUM are shares of the parent. USED is a share of the queue's own
-capacity, so above 100% the queue is borrowing.`,
+capacity, so above 100% the queue is borrowing.
+
+With a QUEUE, show every figure of that one, what each means, and its users.`,
 		Example: `  clew queues
+  clew queues etl
   clew queues --json`,
-		Args: cobra.NoArgs,
 		RunE: withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			queues, err := allQueues(cmd.Context(), c)
 			if err != nil {

@@ -40,7 +40,9 @@ func newRoot() *cobra.Command {
 	)
 	addGroup(root, "Cluster",
 		newNodesCommand(),
-		newQueuesCommand(),
+		withQueuePage(newQueuesCommand()),
+		newTopCommand(),
+		newPreemptionsCommand(),
 		newConfigCommand(),
 	)
 	addGroup(root, "Daemons",

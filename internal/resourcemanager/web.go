@@ -51,6 +51,11 @@ func (s *Session) Select(apps []*cluster.AppReport, filter *yarnpb.GetApplicatio
 	return selected
 }
 
+// MayListAll reports whether every user's applications appear in the caller's listings.
+func (s *Session) MayListAll() bool {
+	return !s.term.rm.settings.listOnlyViewable || !s.policy.ACLsEnabled || s.allowed(s.site.admins.Allows)
+}
+
 // MayUseQueue reports whether the ACLs of a queue, given by its full path, or of its ancestors give the caller a right.
 func (s *Session) MayUseQueue(right placement.Right, path string) bool {
 	return s.allowed(func(user acl.User) bool { return s.policy.Allows(user, right, path) })

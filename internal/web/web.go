@@ -8,10 +8,12 @@ import (
 
 	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/resourcemanager"
+	"github.com/clew-project/clew/internal/web/console"
 	"github.com/clew-project/clew/internal/web/figures"
 	"github.com/clew-project/clew/internal/web/metrics"
 	"github.com/clew-project/clew/internal/web/proxy"
 	"github.com/clew-project/clew/internal/web/route"
+	"github.com/clew-project/clew/internal/web/status"
 	"github.com/clew-project/clew/internal/web/yarnrest"
 )
 
@@ -19,6 +21,7 @@ import (
 type Server struct {
 	rm       *resourcemanager.ResourceManager
 	recorder figures.Recorder
+	ledger   recentLedger
 	metrics  *metrics.Metrics
 	proxy    *proxy.Proxy
 }
@@ -38,6 +41,7 @@ func (s *Server) start(rm *resourcemanager.ResourceManager) (_ http.Handler, err
 		return nil, err
 	}
 	rm.Observe(s.recorder.Observe)
+	rm.Observe(s.ledger.observe)
 	return route.NewTable(rm, s.Routes(r), toActive), r.Err()
 }
 
@@ -48,8 +52,11 @@ func (s *Server) Routes(r *conf.Reader) []route.Route {
 		whyRoutes(),
 		drainRoutes(),
 		yarnrest.Routes(r, &s.recorder),
+		status.Routes(&s.recorder),
+		s.preemptionRoutes(),
 		s.metrics.Routes(),
 		s.proxy.Routes(),
+		console.Routes(),
 		configRoutes(),
 		schedulerConfRoutes(),
 	)

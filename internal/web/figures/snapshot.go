@@ -136,6 +136,16 @@ func (q *Queue) walk(yield func(*Queue) bool) bool {
 	return true
 }
 
+// In returns the queue's figures in a partition, or nil if it has none there.
+func (q *Queue) In(partition string) *Partition {
+	for i := range q.Partitions {
+		if q.Partitions[i].Partition == partition {
+			return &q.Partitions[i]
+		}
+	}
+	return nil
+}
+
 // State returns RUNNING, DRAINING or STOPPED.
 func (q *Queue) State() string {
 	switch {

@@ -65,9 +65,14 @@ func (r *Request) Send(status int, contentType string, body []byte) {
 // transferTimeout keeps a caller who stalls from holding a request's or a reply's memory for ever.
 const transferTimeout = 2 * time.Minute
 
+// AllowTime gives the caller transferTimeout from now to take the reply. A long stream calls it as it goes.
+func (r *Request) AllowTime() {
+	_ = http.NewResponseController(r.Writer).SetWriteDeadline(time.Now().Add(transferTimeout))
+}
+
 // Begin writes a reply's headers.
 func (r *Request) Begin(status int, contentType string) {
-	_ = http.NewResponseController(r.Writer).SetWriteDeadline(time.Now().Add(transferTimeout))
+	r.AllowTime()
 	r.Writer.Header().Set("Content-Type", contentType)
 	r.Writer.WriteHeader(status)
 }
@@ -121,6 +126,18 @@ func (r *Request) Int(name string, fallback, least int64) (int64, error) {
 		return 0, BadRequest("%s must be a whole number of at least %d, not %.40q", name, least, text)
 	}
 	return n, nil
+}
+
+// Ints reads the query parameters that are given into their variables. None may be negative.
+func (r *Request) Ints(variables map[string]*int64) error {
+	for name, variable := range variables {
+		value, err := r.Int(name, *variable, 0)
+		if err != nil {
+			return err
+		}
+		*variable = value
+	}
+	return nil
 }
 
 // List returns the values of query parameters that may be repeated, or separated by commas.

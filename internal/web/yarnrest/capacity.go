@@ -146,7 +146,7 @@ func (w *schedulerWriter) usages(q *figures.Queue) {
 	list(w.document, "resourceUsagesByPartition", q.Partitions, func(p figures.Partition) {
 		w.usageFields(p.Partition, p.Allocated.Add(p.Reserved), p.Reserved, p.Pending)
 		if q.Leaf {
-			w.masterFields(p.AMUsed, w.limit(p.AMLimit), w.limit(p.UserAMLimit))
+			w.masterFields(p.AMUsed, p.AMLimit, p.UserAMLimit)
 		}
 	})
 }
@@ -214,23 +214,15 @@ func (w *schedulerWriter) leaf(q *figures.Queue) {
 	w.object("users", func() { w.users(q) })
 	w.float("userLimitFactor", float32(config.UserLimitFactor))
 	w.float("configuredMaxAMResourceLimit", float32(config.Quotas[""].MaxAMFraction))
-	w.resources("AMResourceLimit", w.limit(q.AMLimit))
+	w.resources("AMResourceLimit", q.AMLimit)
 	w.resources("usedAMResource", q.AMUsed)
-	w.resources("userAMResourceLimit", w.limit(q.UserAMLimit))
+	w.resources("userAMResourceLimit", q.UserAMLimit)
 	w.bool("preemptionDisabled", !q.Preemptable(w.config))
 	w.bool("intraQueuePreemptionDisabled", !q.Preemptable(w.config) || !w.config.Preemption.IntraQueue || config.NoIntraQueuePreemption)
 	w.long("defaultPriority", int64(config.DefaultAppPriority))
 	w.bool("isAutoCreatedLeafQueue", w.creationMethod(q) == "dynamicLegacy")
 	w.long("maxApplicationLifetime", secondsOrNone(config.MaxLifetimeMs))
 	w.long("defaultApplicationLifetime", secondsOrNone(config.DefaultLifetimeMs))
-}
-
-// limit gives one vcore to a limit on memory alone, as Hadoop does.
-func (w *schedulerWriter) limit(v resource.Vector) resource.Vector {
-	if w.config.MemoryOnly {
-		return resource.New(v[resource.Memory], min(v[resource.Memory], 1))
-	}
-	return v
 }
 
 func secondsOrNone(ms int64) int64 {
@@ -249,12 +241,12 @@ func (w *schedulerWriter) users(q *figures.Queue) {
 		w.int("numPendingApplications", u.Apps-u.ActiveApps)
 		w.int("numActiveApplications", u.ActiveApps)
 		w.resources("AMResourceUsed", u.AMUsed)
-		w.resources("userResourceLimit", w.limit(u.Limit))
+		w.resources("userResourceLimit", u.Limit)
 		w.object("resources", func() {
 			list(w.document, "resourceUsagesByPartition", q.Partitions, func(p figures.Partition) {
 				there := &p.Users[next]
 				w.usageFields(p.Partition, there.Allocated.Add(there.Reserved), there.Reserved, there.Pending)
-				w.masterFields(there.AMUsed, w.limit(there.AMLimit), resource.Vector{})
+				w.masterFields(there.AMUsed, there.AMLimit, resource.Vector{})
 			})
 		})
 		w.float("userWeight", float32(u.Weight))

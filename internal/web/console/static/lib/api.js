@@ -1,0 +1,54 @@
+// Calls to the ResourceManager, under the name that the visitor has given.
+
+const userKey = 'clew.user';
+
+/** @param {string} name empty to be anonymous */
+export function claimName(name) {
+  localStorage.setItem(userKey, name);
+}
+
+/** @returns {string} */
+export function claimedName() {
+  return localStorage.getItem(userKey) ?? '';
+}
+
+/** @typedef {Record<string, string | number | undefined>} Query */
+
+/** @param {Query} query @returns {string} the query with its "?", without the empty values */
+export function queryString(query) {
+  const text = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value)));
+  return text && `?${text}`;
+}
+
+/** @param {string} path @param {Query} query @returns {string} */
+export function address(path, query = {}) {
+  return path + queryString({...query, 'user.name': claimedName()});
+}
+
+/** A refusal by the ResourceManager. */
+export class Refusal extends Error {
+  /** @param {number} status @param {string} message */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** @param {string} path @param {Query} query @param {RequestInit} options @returns {Promise<Response>} */
+export async function call(path, query = {}, options = {}) {
+  const response = await fetch(address(path, query), {signal: AbortSignal.timeout(30000), ...options});
+  if (response.ok) return response;
+  const text = await response.text();
+  const isJSON = response.headers.get('Content-Type')?.includes('json');
+  throw new Refusal(response.status, isJSON ? JSON.parse(text).RemoteException.message : text);
+}
+
+/** @param {string} path below /clew/v1 @param {Query} query @returns {Promise<any>} */
+export async function get(path, query = {}) {
+  return (await call(`/clew/v1${path}`, query)).json();
+}
+
+/** A template tag that escapes each value as one part of a path. @param {TemplateStringsArray} texts @param {...string} values */
+export function path(texts, ...values) {
+  return String.raw(texts, ...values.map(value => encodeURIComponent(value).replaceAll('%3A', ':')));
+}

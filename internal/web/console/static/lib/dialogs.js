@@ -1,0 +1,43 @@
+// The questions that the console asks.
+
+import {claimName, claimedName, get} from './api.js';
+import {h} from './dom.js';
+import {refresh} from './router.js';
+
+/**
+ * Shows a form until act succeeds or the visitor cancels. A failure is shown in the form.
+ * @param {{title: string, body: import('./dom.js').Child, action: string, danger?: boolean}} question
+ * @param {(answers: FormData) => Promise<unknown>} act
+ */
+export function ask({title, body, action, danger}, act) {
+  const failure = h('p.failure', {role: 'alert'});
+  /** @param {SubmitEvent} event */
+  const onsubmit = async event => {
+    event.preventDefault();
+    try {
+      await act(new FormData(event.target));
+      dialog.close();
+      refresh();
+    } catch (error) {
+      failure.textContent = error.message;
+    }
+  };
+  const dialog = h('dialog', {onclose: () => dialog.remove()}, h('form', {onsubmit}, h('h2', title), body, failure,
+    h('div.actions', h('button.button', {type: 'button', onclick: () => dialog.close()}, 'Cancel'),
+      h('button.button', {type: 'submit', class: danger ? 'danger' : 'primary'}, action))));
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
+/** Under Kerberos the browser answers the challenge itself. Otherwise the cluster believes the name that is given. */
+export async function signIn() {
+  if ((await get('/visitor').catch(() => ({}))).kerberos) {
+    ask({title: 'Sign in', body: h('p', 'Your browser will present its Kerberos ticket.'), action: 'Sign in'}, () => get('/sign-in'));
+    return;
+  }
+  const body = [
+    h('p', 'Anyone can read status. Logs, diagnostics, an application’s own pages and changes need a user name.'),
+    h('input', {name: 'user', value: claimedName(), placeholder: 'User name', 'aria-label': 'User name', autocapitalize: 'off', spellcheck: 'false'}),
+  ];
+  ask({title: 'Who are you?', body, action: 'Continue'}, async answers => claimName(answers.get('user').trim()));
+}

@@ -1,0 +1,74 @@
+// Pages build elements with h, and patch keeps the screen in step with them. Text only ever becomes a text node.
+
+/** @typedef {Node | string | number | null | undefined | false | Child[]} Child */
+/** @typedef {Record<string, any>} Attributes A function is an event handler, as in onclick; style is an object. */
+
+const svgTags = new Set(['svg', 'g', 'path', 'rect', 'circle', 'line', 'polyline', 'polygon', 'text', 'title']);
+
+/** @type {WeakMap<Element, string[]>} */
+const handlerNames = new WeakMap();
+
+/**
+ * @param {string} selector a tag with its classes, as in "div.card.wide"
+ * @param {...(Attributes | Child)} parts attributes, if the first is a plain object, and then children
+ * @returns {Element}
+ */
+export function h(selector, ...parts) {
+  const [tag, ...classes] = selector.split('.');
+  const element = svgTags.has(tag) ? document.createElementNS('http://www.w3.org/2000/svg', tag) : document.createElement(tag);
+  const attributes = parts[0]?.constructor === Object ? parts.shift() : {};
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name === 'class') classes.push(...String(value || '').split(' '));
+    else if (value !== undefined && value !== null && value !== false) set(element, name, value);
+  }
+  if (classes.some(Boolean)) element.classList.add(...classes.filter(Boolean));
+  element.append(...parts.flat(Infinity).filter(child => child || child === 0));
+  return element;
+}
+
+/** @param {any} element @param {string} name @param {any} value */
+function set(element, name, value) {
+  if (typeof value === 'function') {
+    element[name] = value;
+    handlerNames.set(element, [...(handlerNames.get(element) ?? []), name]);
+  } else if (name === 'style') {
+    for (const [property, text] of Object.entries(value)) element.style.setProperty(property, text);
+  } else {
+    element.setAttribute(name, value === true ? '' : value);
+  }
+}
+
+/**
+ * Makes the children of shown like those of fresh, and touches only what differs, so that focus, selection and
+ * scrolling survive an update.
+ * @param {Element} shown @param {Element} fresh
+ */
+export function patch(shown, fresh) {
+  const wanted = [...fresh.childNodes];
+  wanted.forEach((child, i) => {
+    const old = shown.childNodes[i];
+    if (!old) shown.append(child);
+    else if (old.nodeName !== child.nodeName) old.replaceWith(child);
+    else if (old instanceof Element) patchElement(old, child);
+    else if (old.nodeValue !== child.nodeValue) old.nodeValue = child.nodeValue;
+  });
+  while (shown.childNodes.length > wanted.length) shown.lastChild.remove();
+}
+
+/** @param {any} shown @param {any} fresh */
+function patchElement(shown, fresh) {
+  for (const name of shown.getAttributeNames()) {
+    if (!fresh.hasAttribute(name) && name !== 'open') shown.removeAttribute(name);
+  }
+  for (const {name, value} of fresh.attributes) {
+    if (shown.getAttribute(name) === value) continue;
+    if (name === 'style') shown.style.cssText = value;
+    else shown.setAttribute(name, value);
+  }
+  const handlers = handlerNames.get(fresh) ?? [];
+  for (const name of [...(handlerNames.get(shown) ?? []), ...handlers]) shown[name] = fresh[name];
+  handlerNames.set(shown, handlers);
+  const value = fresh.value;
+  patch(shown, fresh);
+  if (shown.matches('input, select') && shown !== document.activeElement) shown.value = value;
+}

@@ -1,0 +1,90 @@
+// Shows the page that the address names, and keeps it up to date.
+
+import {Refusal, get} from './lib/api.js';
+import {signIn} from './lib/dialogs.js';
+import {h, patch} from './lib/dom.js';
+import {time} from './lib/format.js';
+import {needsName, notice} from './lib/parts.js';
+import {here, match} from './lib/router.js';
+import pages from './pages.js';
+
+/**
+ * @typedef {object} Page what a file in pages/ exports
+ * @property {string} path such as /apps/:app
+ * @property {{label: string, order: number}} [nav] its entry in the top bar
+ * @property {number} [refreshMs] the time between updates; Infinity for none
+ * @property {(params: Record<string, string>, query: Record<string, string>) => Promise<import('./lib/dom.js').Child>} render
+ * @property {(page: Element) => (() => void)} [aroundUpdate] called before an update; its result is called after
+ */
+
+const [top, main] = ['top', 'page'].map(id => document.getElementById(id));
+const state = {turn: 0, timer: 0, shownPath: '', updatedMs: 0, stale: false, user: ''};
+
+function showTop() {
+  const section = here().path.split('/')[1];
+  const entries = pages.filter(page => page.nav).sort((a, b) => a.nav.order - b.nav.order);
+  patch(top, h('div',
+    h('a.brand', {href: '#/'}, h('img', {src: '/console/icon.svg', alt: ''}), 'clew'),
+    h('nav', entries.map(page => h('a', {href: `#${page.path}`, 'aria-current': page.path === `/${section}` && 'page'}, page.nav.label))),
+    h('span.pulse', {class: state.stale && 'stale', role: 'status'}, state.stale ? `No answer${state.updatedMs ? ` since ${time(state.updatedMs)}` : ''}` : 'Live'),
+    h('button.button.theme', {onclick: switchTheme, title: 'Light or dark', 'aria-label': 'Switch between light and dark'}, h('i')),
+    h('button.button.user', {onclick: signIn}, state.user || 'Sign in')));
+}
+
+function switchTheme() {
+  const current = document.documentElement.dataset.theme || (matchMedia('(prefers-color-scheme: dark)').matches ? 'dark' : 'light');
+  localStorage.setItem('clew.theme', document.documentElement.dataset.theme = current === 'dark' ? 'light' : 'dark');
+}
+
+/** @param {Error} error @returns {boolean} whether the next try may well succeed */
+const isOutage = error => (error instanceof Refusal ? error.status === 503 : error.name === 'TimeoutError' || /fetch|network|load failed/i.test(error.message));
+
+/** @param {string} path @param {Record<string, string>} query */
+async function load(path, query) {
+  /** @type {Page | undefined} */
+  let page;
+  try {
+    page = pages.find(candidate => match(candidate.path, path));
+    return {page, content: page ? await page.render(match(page.path, path), query) : notice('warn', 'There is no such page.')};
+  } catch (error) {
+    if (!(error instanceof Refusal || isOutage(error))) console.error(error);
+    const content = error.status === 401 ? needsName('This page needs to know who you are.') : notice('bad', error.message);
+    return {page, content, outage: isOutage(error)};
+  }
+}
+
+// An outage leaves the last figures on the screen, marked as stale.
+async function update() {
+  clearTimeout(state.timer);
+  const turn = ++state.turn;
+  const {path, query} = here();
+  const {page, content, outage = false} = await load(path, query);
+  if (turn !== state.turn) return;
+  if (path !== state.shownPath) {
+    main.replaceChildren();
+    scrollTo(0, 0);
+  }
+  if (!outage || path !== state.shownPath) {
+    const done = page?.aroundUpdate?.(main);
+    patch(main, h('div', content));
+    done?.();
+  }
+  Object.assign(state, {shownPath: path, stale: outage, updatedMs: outage ? state.updatedMs : Date.now()});
+  main.classList.toggle('stale', outage);
+  document.title = `${main.querySelector('h1')?.firstChild?.textContent ?? 'Console'} · clew`;
+  showTop();
+  const waitMs = outage ? 2000 : page?.refreshMs ?? 2000;
+  if (!document.hidden && waitMs < Infinity) state.timer = setTimeout(update, waitMs);
+}
+
+async function arrive() {
+  showTop();
+  update();
+  state.user = (await get('/visitor').catch(() => state)).user;
+  showTop();
+}
+
+document.documentElement.dataset.theme = localStorage.getItem('clew.theme') ?? '';
+addEventListener('hashchange', arrive);
+document.addEventListener('visibilitychange', () => document.hidden || update());
+arrive();

@@ -1,0 +1,26 @@
+import {get, path} from '../lib/api.js';
+import {containerTable} from '../lib/apps.js';
+import {h} from '../lib/dom.js';
+import {amount, duration, typeName, typesOf} from '../lib/format.js';
+import {card, facts, heading, meter, notice, stateBadge, tile, tiles} from '../lib/parts.js';
+
+/** @type {import('../main.js').Page} */
+export default {
+  path: '/nodes/:id',
+  async render({id}) {
+    const node = await get(path`/nodes/${id}`);
+    const resourceTile = type => tile(typeName(type), [amount(type, node.allocated[type]), h('small', ` of ${amount(type, node.total[type])}`)],
+      [meter(node.allocated[type], node.total[type], node.used[type]), type in node.used && `${amount(type, node.used[type])} really used`]);
+    return [
+      heading([node.id, stateBadge(node.state)]),
+      h('div.stack', node.health && notice(node.state === 'UNHEALTHY' ? 'bad' : 'info', node.health),
+        node.silent && notice('warn', 'Its heartbeats are late, so it gets no new containers.')),
+      tiles(typesOf(node.total).map(resourceTile)),
+      card(null, facts([
+        ['Rack', node.rack], ['Partition', node.partition || 'default'], ['Last heard', node.heardMs > 0 && `${duration(node.nowMs - node.heardMs)} ago`],
+        ['Version', node.version], ['Its own page', h('a', {href: `${location.protocol}//${node.web}/node`}, node.web)],
+      ])),
+      card('Containers', containerTable(node.running, node.nowMs, 'app')),
+    ];
+  },
+};

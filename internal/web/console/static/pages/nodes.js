@@ -1,0 +1,30 @@
+import {get, path} from '../lib/api.js';
+import {h} from '../lib/dom.js';
+import {MEMORY, amount, duration, sentenceCase, typeName, typesOf} from '../lib/format.js';
+import {badge, card, choice, heading, meter, pager, searchBox, stateBadge, table, twoLines} from '../lib/parts.js';
+
+/** @param {string} type @returns {import('../lib/parts.js').Column<any>} */
+const resourceColumn = type => [typeName(type), node => twoLines(meter(node.allocated[type], node.total[type], node.used[type]),
+  `${amount(type, node.allocated[type])} of ${amount(type, node.total[type])}`), type === MEMORY ? 'gauge' : 'gauge wide'];
+
+/** @type {import('../main.js').Page} */
+export default {
+  path: '/nodes',
+  nav: {label: 'Nodes', order: 40},
+  async render(_, {q, state, offset}) {
+    const page = await get('/nodes', {q, state, offset});
+    const counts = Object.entries(page.counts);
+    return [
+      heading('Nodes', 'Those in trouble come first. A bar is what is allocated; the line in it is what containers really use.'),
+      h('div.toolbar', searchBox('Search by host, rack, label or health report'),
+        choice('state', [['', 'All', counts.reduce((sum, [, n]) => sum + n, 0)], ...counts.map(([name, n]) => [name, sentenceCase(name), n])])),
+      card(null, [table([
+        ['Node', node => twoLines(h('a', {href: path`#/nodes/${node.id}`}, node.id), [node.rack, node.partition].filter(Boolean).join(' · '))],
+        ['State', node => (node.silent ? badge('warn', `Silent for ${duration(page.nowMs - node.heardMs)}`) : stateBadge(node.state))],
+        ...typesOf(page.nodes[0]?.total ?? {}).map(resourceColumn),
+        ['Containers', node => node.containers, 'num wide'],
+        ['Health report', node => node.health && h('div.clamp', {title: node.health}, node.health), 'grow wrap wide'],
+      ], page.nodes, 'No node matches.'), pager(page)]),
+    ];
+  },
+};

@@ -1,0 +1,63 @@
+import {get} from '../lib/api.js';
+import {h} from '../lib/dom.js';
+import {amounts, duration, number, plural, time, work} from '../lib/format.js';
+import {appLink, badge, card, choice, heading, notice, queueLink, table, tile, tiles, twoLines} from '../lib/parts.js';
+import {withQuery} from '../lib/router.js';
+
+const hourMs = 3600000;
+const modes = {
+  off: 'Preemption is off, so a queue gets its guarantee back only as other containers finish. Time to guarantee shows how long that takes.',
+  observe: 'Preemption is only observed: the ledger names whom it would kill, and nothing is killed.',
+};
+
+/** @param {any[]} queues */
+function queueTable(queues) {
+  const percentile = name => queue => queue.timeToGuaranteeMs.count > 0 && duration(queue.timeToGuaranteeMs[name]);
+  return table([
+    ['Queue', queue => [queueLink(queue.queue), queue.openEpisodes > 0 && badge('bad', 'starved now')], 'grow'],
+    ['Episodes', queue => queue.timeToGuaranteeMs.count, 'num wide'],
+    ['Median', percentile('p50'), 'num wide'],
+    ['P95', percentile('p95'), 'num'],
+    ['Longest', percentile('max'), 'num'],
+    ['Gained', queue => queue.gained, 'num wide'],
+    ['Killed', queue => queue.killed.containers, 'num wide'],
+    ['Would be killed', queue => queue.observed.containers, 'num wide'],
+    ['Work lost', queue => queue.killed.containers > 0 && work(queue.killed.workSeconds), 'num wide'],
+  ], queues, 'No queue has had to wait for its guarantee in this period.');
+}
+
+/** @param {any} entry */
+const victims = entry => h('details',
+  h('summary', `${plural(entry.cost.containers, 'container')} of ${[...new Set(entry.victims.map(victim => victim.queue))].join(', ')}`),
+  h('ul', entry.victims.map(victim => h('li', appLink(victim.app, victim.container), victim.master && badge('plain', 'AM'),
+    h('div.sub', `${amounts(victim.size)} on ${victim.node}, after ${duration(victim.ranMs)}`)))));
+
+/** @param {any[]} entries */
+const ledgerTable = entries => table([
+  ['When', entry => twoLines(time(entry.atMs), entry.observed ? badge('warn', entry.open ? 'would kill now' : 'would have killed') : badge('bad', 'killed'))],
+  ['For', entry => twoLines(appLink(entry.beneficiary.app), [queueLink(entry.beneficiary.queue), ` · ${entry.reason}`]), 'wide'],
+  ['Gains', entry => twoLines(amounts(entry.gained), `after waiting ${duration(entry.waitedMs)}`), 'wide'],
+  ['Victims', victims, 'grow wrap'],
+  ['Work lost', entry => work(entry.cost.workSeconds), 'num'],
+], entries, 'Nothing was preempted in this period.');
+
+/** @type {import('../main.js').Page} */
+export default {
+  path: '/preemptions',
+  nav: {label: 'Preemptions', order: 50},
+  refreshMs: 5000,
+  async render(_, {hours = '24', queue}) {
+    const report = await get('/preemptions', {last: hours * hourMs, queue});
+    const cost = (label, sum) => tile(label, [number(sum.containers), h('small', ' containers')], sum.containers > 0 && `${amounts(sum.size)} · ${work(sum.workSeconds)} of work`);
+    const longest = report.queues.toSorted((a, b) => b.timeToGuaranteeMs.max - a.timeToGuaranteeMs.max)[0];
+    return [
+      heading('Preemptions', [`Since ${time(Math.max(report.sinceMs, report.knownSinceMs))}`, queue && [`, in ${queue}. `, h('a', {href: withQuery({queue: ''})}, 'Show all queues')]],
+        choice('hours', [['24', '24 hours'], ['1', '1 hour'], ['168', '7 days']])),
+      h('div.stack', modes[report.mode] && notice('info', modes[report.mode])),
+      tiles(cost('Killed', report.killed), cost('Would have been killed', report.observed),
+        tile('Longest time to guarantee', duration(longest?.timeToGuaranteeMs.max ?? 0), longest?.queue)),
+      card('Time to guarantee', queueTable(report.queues), h('span.muted', 'From having demand under the guarantee until holding the lesser of the two')),
+      card('Ledger', ledgerTable(report.entries), report.omittedEntries > 0 && h('span.muted', `${number(report.omittedEntries)} earlier entries are summed above`)),
+    ];
+  },
+};

@@ -1,0 +1,59 @@
+import {get, path} from '../lib/api.js';
+import {appTable} from '../lib/apps.js';
+import {h} from '../lib/dom.js';
+import {MEMORY, amounts, memory, plural} from '../lib/format.js';
+import {card, choice, heading, meter, sourceOf, stateBadge, table} from '../lib/parts.js';
+import {legend, queueBar, queueTable} from '../lib/queues.js';
+
+const shownRows = 200;
+
+/** @param {string} queue its path, with a link on each ancestor */
+function breadcrumbs(queue) {
+  const parts = queue.split('.');
+  return h('span', parts.map((part, i) => (i === parts.length - 1 ? part : [h('a.above', {href: path`#/queues/${parts.slice(0, i + 1).join('.')}`}, part), '.'])));
+}
+
+/** @param {any} queue */
+function summary(queue) {
+  const [allocated, guarantee, borrowed, pending, maximum] = ['allocated', 'guarantee', 'borrowed', 'pending', 'maximum'].map(name => queue[name][MEMORY]);
+  const holds = borrowed > 0 ? `It holds ${memory(allocated)}: its guarantee of ${memory(guarantee)}, and ${memory(borrowed)} borrowed.`
+    : `It holds ${memory(allocated)} of its guarantee of ${memory(guarantee)}.`;
+  return `${holds} It may grow to ${memory(maximum)}${pending > 0 ? `, and asks for ${memory(pending)} more` : ''}.`;
+}
+
+/** @param {any} section */
+const sectionCard = section => card(section.title, h('dl.figures', section.figures.map(figure => h('div',
+  h('dt', figure.name), h('dd.value', figure.value),
+  h('dd.sub', figure.meaning, figure.setting && h('span.source', {title: figure.setting.key}, sourceOf(figure.setting)))))));
+
+/** @param {any[]} users */
+const userTable = users => table([
+  ['User', user => user.name],
+  users[0].limit && ['Of their limit', user => meter(user.allocated[MEMORY], user.limit[MEMORY]), 'grow wide'],
+  ['Holds', user => amounts(user.allocated), 'num'],
+  users[0].limit && ['Limit', user => memory(user.limit[MEMORY]), 'num'],
+  ['Pending', user => amounts(user.pending), 'num wide'],
+  ['AM use', user => memory(user.amUsed[MEMORY]) + (user.amLimit ? ` of ${memory(user.amLimit[MEMORY])}` : ''), 'num wide'],
+  ['Weight', user => user.weight, 'num wide'],
+  ['Active apps', user => `${user.activeApps} of ${user.apps}`, 'num wide'],
+], users.toSorted((a, b) => b.allocated[MEMORY] - a.allocated[MEMORY]).slice(0, shownRows));
+
+/** @type {import('../main.js').Page} */
+export default {
+  path: '/queues/:name',
+  async render({name}, {partition}) {
+    const page = await get(path`/queues/${name}`, {partition});
+    const [queue, ...below] = page.queues;
+    const apps = await get('/apps', {queue: queue.path, state: 'active', sort: 'wait', limit: 10});
+    return [
+      heading([breadcrumbs(queue.path), stateBadge(queue.state)], `${queue.dynamic ? 'Auto-created' : 'Configured'} ${queue.leaf ? 'leaf' : 'parent'} queue`,
+        [page.partitions.length > 1 && choice('partition', page.partitions.map(label => [label, label || 'Default partition'])),
+          h('a.button', {href: path`#/preemptions?queue=${queue.path}`}, 'Preemptions')]),
+      card(null, h('div.body.large', h('p.lead', summary(queue)), queueBar(queue, MEMORY, page.total[MEMORY]), legend())),
+      below.length > 0 && card('Queues below', queueTable(page, below.slice(0, shownRows), {type: MEMORY})),
+      h('div.masonry', page.sections.map(sectionCard)),
+      page.users.length > 0 && card('Users', userTable(page.users)),
+      card('Applications', appTable(apps, 'No application is in this queue.'), h('a', {href: path`#/apps?queue=${queue.path}`}, `All ${plural(apps.counts.all, 'application')}`)),
+    ];
+  },
+};

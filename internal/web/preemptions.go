@@ -1,0 +1,88 @@
+package web
+
+import (
+	"github.com/clew-project/clew/internal/cluster"
+	"github.com/clew-project/clew/internal/ledger"
+	"github.com/clew-project/clew/internal/resourcemanager"
+	"github.com/clew-project/clew/internal/web/route"
+	"github.com/clew-project/clew/internal/web/status"
+)
+
+// Preemptions is the reply of /clew/v1/preemptions.
+type Preemptions struct {
+	*ledger.Report
+	// Mode is off, observe or on.
+	Mode string `json:"mode"`
+	// KnownSinceMs is how far back the ledger is whole.
+	KnownSinceMs int64 `json:"knownSinceMs"`
+}
+
+// recentLedger belongs to the loop.
+type recentLedger struct {
+	ledger.Book
+	termMs int64
+}
+
+// follow starts afresh in each term: an entry that was open in an earlier one would never close.
+func (l *recentLedger) follow(v *resourcemanager.View) {
+	if l.termMs != v.StartMs {
+		*l = recentLedger{termMs: v.StartMs}
+	}
+}
+
+func (l *recentLedger) observe(v *resourcemanager.View, events []cluster.Event) {
+	l.follow(v)
+	for i := range events {
+		if e := &events[i]; e.Kind == cluster.Preemption {
+			l.Add(e.Preemption)
+		} else if e.Kind == cluster.GuaranteeEpisode {
+			l.AddEpisode(*e.Episode)
+		}
+	}
+}
+
+func (s *Server) preemptionRoutes() []route.Route {
+	return []route.Route{route.Get("/clew/v1/preemptions", route.Anyone, route.JSON(s.listPreemptions))}
+}
+
+// listPreemptions takes since, in ms of the epoch, or last, in ms before now.
+func (s *Server) listPreemptions(r *route.Request) (*Preemptions, error) {
+	var sinceMs, lastMs, limit int64 = 0, 0, 100
+	if err := r.Ints(map[string]*int64{"since": &sinceMs, "last": &lastMs, "limit": &limit}); err != nil {
+		return nil, err
+	}
+	reply := &Preemptions{}
+	in, err := route.Read(r, func(v *resourcemanager.View) (ledger.Input, error) {
+		s.ledger.follow(v)
+		reply.Mode, reply.KnownSinceMs = status.PreemptionMode(v.Scheduler().Config()), max(v.StartMs, s.ledger.DroppedToMs)
+		path, err := status.QueueOrPath(v, r.Query.Get("queue"))
+		return ledger.Input{
+			Types: r.RM.Types(), NowMs: v.NowMs(), SinceMs: sinceMs, Queue: path, MaxEntries: int(min(limit, 10_000)),
+			Records: s.ledger.Records, Episodes: s.ledger.Episodes, Open: ledger.OpenEpisodes(v.Scheduler()),
+		}, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if lastMs > 0 {
+		in.SinceMs = max(in.NowMs-lastMs, 0)
+	}
+	if reply.Report = ledger.Summarize(in); !r.Session.MayListAll() {
+		hideOthers(reply.Entries, r.Visitor.User)
+	}
+	return reply, nil
+}
+
+// hideOthers leaves only the queues of other users' applications.
+func hideOthers(entries []ledger.Entry, user string) {
+	for i := range entries {
+		if b := &entries[i].Beneficiary; b.User != user {
+			b.App, b.User = "", ""
+		}
+		for j := range entries[i].Victims {
+			if v := &entries[i].Victims[j]; v.User != user {
+				v.App, v.User, v.Container = "", "", ""
+			}
+		}
+	}
+}
