@@ -5,7 +5,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"time"
@@ -52,33 +51,18 @@ func withTenant(config rig.Config, containers int, measure func(*rig.Cluster, *t
 		if _, err := app.Register(ctx); err != nil {
 			return nil, err
 		}
-		t := &tenant{App: app, nm: ipc.NewClient(ipc.ClientConfig{Addresses: []string{c.NMs[0].Address}}), containers: make(chan *yarnpb.Container, containers)}
-		defer t.nm.Close()
-		if err := t.acquire(ctx); err != nil {
+		granted, tokens, err := app.Acquire(ctx, containers, play.Size(128, 1))
+		if err != nil {
 			return nil, err
+		}
+		nm := ipc.NewClient(ipc.ClientConfig{Addresses: []string{c.NMs[0].Address}, Token: tokens[0].GetToken()})
+		defer nm.Close()
+		t := &tenant{App: app, nm: nm, containers: make(chan *yarnpb.Container, len(granted))}
+		for _, container := range granted {
+			t.containers <- container
 		}
 		return measure(c, t)
 	})
-}
-
-func (t *tenant) acquire(ctx context.Context) (err error) {
-	request := &yarnpb.AllocateRequest{Ask: []*yarnpb.ResourceRequest{play.Ask(1, int32(cap(t.containers)), play.Size(128, 1))}}
-	granted := rig.Poll(func() bool {
-		var response *yarnpb.AllocateResponse
-		response, err = t.Allocate(ctx, request)
-		request.Ask = nil
-		for _, token := range response.GetNmTokens() {
-			t.nm.SetToken(token.GetToken())
-		}
-		for _, container := range response.GetAllocatedContainers() {
-			t.containers <- container
-		}
-		return err != nil || len(t.containers) == cap(t.containers)
-	})
-	if !granted {
-		return fmt.Errorf("got %d of %d containers", len(t.containers), cap(t.containers))
-	}
-	return err
 }
 
 // run starts the next container, and waits until its process has written to the pipe.

@@ -5,7 +5,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"os"
 	"os/exec"
@@ -101,33 +100,23 @@ func formatNumber(value float64) string {
 	return message.NewPrinter(language.English).Sprintf("%.*f", min(max(decimals, 0), 2), math.Round(value/unit)*unit)
 }
 
-const (
-	tableStart = "<!-- table: written by go run ./test/bench -write -->\n"
-	tableEnd   = "<!-- end of table -->\n"
-)
-
-// rewrite returns page with the rows of some cases, by name, replaced. It keeps those of the other cases in order.
-func rewrite(page string, order []string, fresh map[string]string, footer string) (string, error) {
-	before, rest, _ := strings.Cut(page, tableStart)
-	table, after, found := strings.Cut(rest, tableEnd)
-	if !found {
-		return "", fmt.Errorf("no table between %q and %q", tableStart, tableEnd)
-	}
-	rows, name := map[string]string{}, ""
+// mergeRows returns table with one case's rows replaced, and every case in the given order.
+func mergeRows(table string, order []string, name, fresh string) string {
+	rows, current := map[string]string{}, ""
 	for line := range strings.Lines(table) {
 		if title, ok := strings.CutPrefix(line, "| `"); ok {
-			name, _, _ = strings.Cut(title, "`")
+			current, _, _ = strings.Cut(title, "`")
 		}
 		if strings.HasPrefix(line, "| ") {
-			rows[name] += line
+			rows[current] += line
 		}
 	}
-	maps.Copy(rows, fresh)
+	rows[name] = fresh
 	table = tableHead
 	for _, name := range order {
 		table += rows[name]
 	}
-	return before + tableStart + "\n" + table + "\n" + footer + "\n" + tableEnd + after, nil
+	return table
 }
 
 // writeRows replaces one case's rows in docs/performance.md.
@@ -145,7 +134,7 @@ func writeRows(name, rows string) error {
 	for _, c := range allCases() {
 		order = append(order, c.name)
 	}
-	text, err := rewrite(string(page), order, map[string]string{name: rows}, footer)
+	text, err := rig.ReplaceSection(string(page), "table", func(old string) string { return mergeRows(old, order, name, rows) + "\n" + footer })
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}

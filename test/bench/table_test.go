@@ -21,17 +21,11 @@ func TestAdvantageIsOverHadoopsBestOfEachMeasure(t *testing.T) {
 	}
 }
 
-func TestRewriteKeepsOtherCases(t *testing.T) {
+func TestMergeKeepsOtherCases(t *testing.T) {
 	const a, b, newB = "| `a`: x | 1 |\n|  | 2 |\n", "| `b`: y | 3 |\n|  | 4 |\n", "| `b`: y | 5 |\n"
-	page := func(rows, footer string) string {
-		return "before\n" + tableStart + "\n" + tableHead + rows + "\n" + footer + "\n" + tableEnd + "after\n"
-	}
-	got, err := rewrite(page(a+b, "old"), []string{"b", "a"}, map[string]string{"b": newB}, "new")
-	if want := page(newB+a, "new"); err != nil || got != want {
-		t.Errorf("got %v\n%swant\n%s", err, got, want)
-	}
-	if _, err := rewrite("no table", nil, nil, ""); err == nil {
-		t.Error("a page without a table was accepted")
+	got := mergeRows("\n"+tableHead+a+b+"\nA footer.\n", []string{"b", "a"}, "b", newB)
+	if want := tableHead + newB + a; got != want {
+		t.Errorf("got\n%swant\n%s", got, want)
 	}
 }
 

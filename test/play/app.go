@@ -113,6 +113,18 @@ func (a *App) Allocate(ctx context.Context, request *yarnpb.AllocateRequest) (*y
 	return response, err
 }
 
+// Acquire asks for containers anywhere, and waits until it has them all. It needs nodes that heartbeat by themselves.
+func (a *App) Acquire(ctx context.Context, count int, size *yarnpb.Resource) (containers []*yarnpb.Container, tokens []*yarnpb.NMToken, err error) {
+	request := &yarnpb.AllocateRequest{Ask: []*yarnpb.ResourceRequest{Ask(1, int32(count), size)}}
+	err = until(ctx, fmt.Sprint(count, " containers"), func() (bool, error) {
+		response, err := a.Allocate(ctx, request)
+		request.Ask = nil
+		containers, tokens = append(containers, response.GetAllocatedContainers()...), append(tokens, response.GetNmTokens()...)
+		return len(containers) >= count, err
+	})
+	return containers, tokens, err
+}
+
 // Unregister ends the application with success. The container of a managed ApplicationMaster runs on until its node
 // finishes it.
 func (a *App) Unregister(ctx context.Context) error {

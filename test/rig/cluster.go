@@ -122,18 +122,21 @@ func (c *Cluster) Daemon(name string, cmd *exec.Cmd, listens ...string) *Daemon 
 
 func (c *Cluster) yarnDaemon(impl Impl, name, class, confDir string) *Daemon {
 	role := strings.ToLower(class)
-	if impl == Clew {
-		return c.Daemon(name, c.command(confDir, ClewPath(), role, "--conf", confDir, "--data", filepath.Join(c.Dir, name)))
+	commands := map[Impl]*exec.Cmd{
+		Clew:   c.command(confDir, ClewPath(), role, "--conf", confDir, "--data", filepath.Join(c.Dir, name)),
+		Hadoop: c.javaServer(confDir, "yarn.server."+role+"."+class),
 	}
-	return c.javaDaemon(name, confDir, "yarn.server."+role+"."+class)
+	d := c.Daemon(name, commands[impl])
+	d.commands = commands
+	return d
 }
 
-func (c *Cluster) javaDaemon(name, confDir, class string) *Daemon {
+func (c *Cluster) javaServer(confDir, class string) *exec.Cmd {
 	options := c.config.JavaOptions
 	if options == nil {
 		options = strings.Fields("-Xmx512m " + QuickJVM)
 	}
-	return c.Daemon(name, c.java(confDir, "", options, hadoopPackage+class))
+	return c.java(confDir, "", options, hadoopPackage+class)
 }
 
 func (c *Cluster) nodeManager(index int, impl Impl) *NodeManager {
@@ -158,8 +161,8 @@ func (c *Cluster) startHDFS() error {
 	if _, err := Output(c.Hadoop(nameNodeClass, "-format", "-force")); err != nil {
 		return err
 	}
-	nameNode := c.javaDaemon("namenode", c.ConfDir, nameNodeClass)
-	dataNode := c.javaDaemon("datanode", c.ConfDir, "hdfs.server.datanode.DataNode")
+	nameNode := c.Daemon("namenode", c.javaServer(c.ConfDir, nameNodeClass))
+	dataNode := c.Daemon("datanode", c.javaServer(c.ConfDir, "hdfs.server.datanode.DataNode"))
 	if err := errors.Join(nameNode.Launch(), dataNode.Launch()); err != nil {
 		return err
 	}

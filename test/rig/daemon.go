@@ -31,10 +31,11 @@ type Daemon struct {
 	// Started is when the process was last started.
 	Started time.Time
 
-	process *os.Process
-	ended   chan struct{}
-	err     error
-	killed  bool
+	commands map[Impl]*exec.Cmd
+	process  *os.Process
+	ended    chan struct{}
+	err      error
+	killed   bool
 }
 
 // Start starts the daemon and waits until it listens.
@@ -43,6 +44,12 @@ func (d *Daemon) Start() error {
 		return err
 	}
 	return d.awaitListening()
+}
+
+// StartAs starts a stopped ResourceManager or NodeManager as another implementation, on the same configuration.
+func (d *Daemon) StartAs(impl Impl) error {
+	d.Command = d.commands[impl]
+	return d.Start()
 }
 
 // Launch starts the daemon and does not wait.
