@@ -121,7 +121,7 @@ With --watch the ResourceManager goes back to the version before by itself if a 
 			if err != nil {
 				return err
 			}
-			return change(cmd, c, configURL, flags.request, func() error { _, _ = old, next; return nil })
+			return change(cmd, c, configURL, flags.request, func() error { return replayRecentPeak(cmd, c, old, next, flags.slaFile) })
 		}),
 	}))
 }

@@ -45,6 +45,11 @@ func newRoot() *cobra.Command {
 		newPreemptionsCommand(),
 		newConfigCommand(),
 	)
+	addGroup(root, "Planning",
+		newUsageCommand(),
+		newTraceCommand(),
+		newReplayCommand(),
+	)
 	addGroup(root, "Daemons",
 		newUpCommand(),
 		newResourceManagerCommand(),

@@ -17,7 +17,7 @@ const rmPrefix = "yarn.resourcemanager."
 // ownedPrefixes start the keys that are a ResourceManager's to honour, or to report.
 var ownedPrefixes = []string{
 	rmPrefix, "yarn.scheduler.", "yarn.am.", "yarn.nm.liveness-monitor.", "yarn.node-labels.", "yarn.node-attribute.",
-	"yarn.federation.", "yarn.timeline-service.enabled", "clew.store.", "clew.resourcemanager.",
+	"yarn.federation.", "yarn.timeline-service.enabled", "clew.store.", "clew.history.", "clew.sla.", "clew.resourcemanager.",
 }
 
 // settings are the keys that take a restart to change.

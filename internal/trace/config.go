@@ -28,7 +28,8 @@ const (
 )
 
 // ConfigOf makes a copy of a configuration that needs no other file.
-func ConfigOf(site *conf.Config, queues *queueconf.Result) *Config {
+func ConfigOf(queues *queueconf.Result) *Config {
+	site := queues.Site
 	c, files, all := &Config{Properties: map[string]string{}}, queues.Files, site.Clone()
 	if queues.Scheduler.Policy == scheduler.Fair {
 		c.Allocations = decoded(files.Content[files.Main])
@@ -81,18 +82,17 @@ const (
 )
 
 // Load parses the configuration.
-func (c *Config) Load() (*conf.Config, *queueconf.Result, error) {
+func (c *Config) Load() (*queueconf.Result, error) {
 	site, files := conf.New(), queueconf.Files{Content: c.Files()}
 	if err := site.AddXML(SiteFile, files.Content[SiteFile]); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	for _, name := range []string{CapacityFile, FairFile} {
 		if files.Content[name] != nil {
 			files.Main = name
 		}
 	}
-	queues, err := queueconf.Parse(site, files)
-	return site, queues, err
+	return queueconf.Parse(site, files)
 }
 
 // WriteDir writes the configuration into a directory that does not hold any of its files yet.

@@ -250,3 +250,21 @@ func (t *Table) Overall(q *QueueTable, m Measure, resourceName string) (mean, pe
 	}
 	return sum / max(totalMs, 1), peak
 }
+
+// Charted are the measures that charts show.
+var Charted = []Measure{Demand, Allocated, Pending, Guarantee}
+
+// Only returns the table with just some of the measures.
+func (t *Table) Only(measures ...Measure) *Table {
+	only := *t
+	only.Queues = make([]QueueTable, len(t.Queues))
+	for i, q := range t.Queues {
+		only.Queues[i] = QueueTable{q.Queue, q.Leaf, map[string]map[string][]float64{}, map[string]map[string][]float64{}}
+		for _, m := range measures {
+			if name := m.String(); q.Mean[name] != nil {
+				only.Queues[i].Mean[name], only.Queues[i].Peak[name] = q.Mean[name], q.Peak[name]
+			}
+		}
+	}
+	return &only
+}

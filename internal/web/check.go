@@ -2,6 +2,7 @@ package web
 
 import (
 	"github.com/clew-project/clew/internal/hadoop/conf"
+	"github.com/clew-project/clew/internal/history"
 	"github.com/clew-project/clew/internal/web/metrics"
 	"github.com/clew-project/clew/internal/web/proxy"
 	"github.com/clew-project/clew/internal/web/yarnrest"
@@ -14,5 +15,6 @@ func CheckSettings(site *conf.Config) conf.Problems {
 	metrics.New(r, nil)
 	yarnrest.Routes(r, nil)
 	proxy.CheckSettings(r)
+	history.ReadSettings(r, "")
 	return r.Problems()
 }

@@ -24,11 +24,13 @@ type Server struct {
 	ledger   recentLedger
 	metrics  *metrics.Metrics
 	proxy    *proxy.Proxy
+	past
 }
 
 // Attach makes a ResourceManager that is started with these options serve everything on its web port.
 func Attach(options *resourcemanager.Options) *Server {
 	s := &Server{}
+	s.dataDir, options.JudgeSLAs = options.DataDir, s.judge
 	options.Handler, options.ObserveRPC, options.ObserveBatch = s.start, s.recorder.ObserveRPC, s.recorder.ObserveBatch
 	return s
 }
@@ -42,6 +44,7 @@ func (s *Server) start(rm *resourcemanager.ResourceManager) (_ http.Handler, err
 	}
 	rm.Observe(s.recorder.Observe)
 	rm.Observe(s.ledger.observe)
+	s.startHistory(r)
 	return route.NewTable(rm, s.Routes(r), toActive), r.Err()
 }
 
@@ -57,6 +60,7 @@ func (s *Server) Routes(r *conf.Reader) []route.Route {
 		s.metrics.Routes(),
 		s.proxy.Routes(),
 		console.Routes(),
+		s.historyRoutes(),
 		configRoutes(),
 		schedulerConfRoutes(),
 	)

@@ -1,0 +1,188 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clew-project/clew/internal/hadoop/conf"
+	"github.com/clew-project/clew/internal/human"
+	"github.com/clew-project/clew/internal/queueconf"
+	"github.com/clew-project/clew/internal/replay"
+	"github.com/clew-project/clew/internal/report"
+	"github.com/clew-project/clew/internal/review"
+	"github.com/clew-project/clew/internal/sla"
+	"github.com/clew-project/clew/internal/trace"
+	"github.com/clew-project/clew/internal/web/webclient"
+)
+
+// recordedConfig stands, in place of a path, for the configuration that a trace holds.
+const recordedConfig = "recorded"
+
+// replayFlags are those that replay and plan share.
+type replayFlags struct {
+	configs, nodes []string
+	slaPath        string
+	moves          map[string]string
+}
+
+func (f *replayFlags) addTo(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().StringArrayVar(&f.configs, "config", nil, "a configuration directory or scheduler file, or \"recorded\" for the trace's own `PATH` (the default)")
+	cmd.Flags().StringArrayVar(&f.nodes, "nodes", nil, "the cluster, as `COUNTxMEMORY:VCORES`[@LABEL],..., or \"recorded\" (the default)")
+	cmd.Flags().StringVar(&f.slaPath, "sla", "", "the SLA `file`")
+	cmd.Flags().StringToStringVar(&f.moves, "move", nil, "where a configuration lacks a queue of the trace, use another: `OLD=NEW`")
+	return addJSONFlag(cmd)
+}
+
+func newReplayCommand() *cobra.Command {
+	var f replayFlags
+	var htmlPath string
+	cmd := f.addTo(&cobra.Command{
+		Use:   "replay TRACE",
+		Short: "Play a trace under one or more configurations, and compare them",
+		Long: `Play a trace through the real scheduler on a virtual clock. It needs no cluster, and the same inputs always give
+the same result. Repeat --config or --nodes to compare; one that is given once holds for all.`,
+		Example: `  clew replay month.trace.gz --config /etc/hadoop/conf --config new/capacity-scheduler.xml --sla sla.yaml
+  clew replay month.trace.gz --nodes 100x64g:16 --nodes 120x64g:16 --html report.html`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return readTrace(cmd, args[0], func(t trace.Trace) error {
+				setups, options, err := f.load(cmd, t)
+				if err != nil {
+					return err
+				}
+				c, err := runReplay(cmd, t, setups, options)
+				if err != nil {
+					return err
+				}
+				d := c.Document(zoneOf(options.SLAs))
+				if htmlPath != "" {
+					if err := conf.ReplaceFile(htmlPath, d.HTML(), 0o644); err != nil {
+						return err
+					}
+				}
+				return showDocument(cmd, c, d)
+			})
+		},
+	})
+	cmd.Flags().StringVar(&htmlPath, "html", "", "also write the report, with charts, to this `file`")
+	return cmd
+}
+
+func showDocument(cmd *cobra.Command, value any, d *report.Document) error {
+	return show(cmd, value, func(s *sheet) { listDocument(s, d) })
+}
+
+func zoneOf(file *sla.File) *time.Location {
+	if file == nil {
+		return time.Local
+	}
+	return file.Zone
+}
+
+func (f *replayFlags) load(cmd *cobra.Command, t trace.Trace) (setups []replay.Setup, options replay.Options, err error) {
+	options = replay.Options{Moves: f.moves, Steps: replay.ChartSteps}
+	if f.slaPath != "" {
+		if options.SLAs, err = sla.Load(f.slaPath); err != nil {
+			return nil, options, err
+		}
+	}
+	count := max(len(f.configs), len(f.nodes), 1)
+	if min(len(f.configs), len(f.nodes)) > 1 && len(f.configs) != len(f.nodes) {
+		return nil, options, usageError("give --nodes once, or once for each --config")
+	}
+	for i := range count {
+		path, nodes := nth(f.configs, i), nth(f.nodes, i)
+		setup := replay.Setup{Name: path}
+		if setup.Queues, err = replayConfig(cmd, t, path); err != nil {
+			return nil, options, err
+		}
+		if nodes != recordedConfig {
+			if setup.Nodes, err = review.ParseNodes(nodes, setup.Queues.Scheduler.Types); err != nil {
+				return nil, options, usageError("--%v", err)
+			}
+		}
+		if len(f.nodes) > 1 {
+			setup.Name += " on " + nodes
+		}
+		if slices.ContainsFunc(setups, func(other replay.Setup) bool { return other.Name == setup.Name }) {
+			setup.Name += fmt.Sprintf(" (%d)", i+1)
+		}
+		setups = append(setups, setup)
+	}
+	return setups, options, nil
+}
+
+func nth(values []string, i int) string {
+	if len(values) == 0 {
+		return recordedConfig
+	}
+	return values[min(i, len(values)-1)]
+}
+
+// replayConfig reads a lone scheduler file with the site files of --conf or, failing that, with those in the trace.
+func replayConfig(cmd *cobra.Command, t trace.Trace, path string) (*queueconf.Result, error) {
+	if t.Config == nil && path == recordedConfig {
+		return nil, usageError("the trace holds no configuration: give one with --config")
+	}
+	if t.Config == nil || path != recordedConfig && conf.Dir(confFlag(cmd)) != "" {
+		return loadQueues(cmd, path)
+	}
+	recorded, err := t.Config.Load()
+	if err == nil && path != recordedConfig {
+		_, recorded, err = queueconf.LoadPath(recorded.Site, path)
+	}
+	return recorded, err
+}
+
+func runReplay(cmd *cobra.Command, t trace.Trace, setups []replay.Setup, options replay.Options) (*replay.Comparison, error) {
+	bar := newProgress(cmd, "replaying", t.ToMs-t.FromMs)
+	defer func() { _ = bar.Finish() }()
+	options.Progress = func(atMs int64) { _ = bar.Set64(min(max(atMs-t.FromMs, 0), max(t.ToMs-t.FromMs-1, 0))) }
+	c, err := replay.Run(cmd.Context(), t, setups, options)
+	if err != nil {
+		return nil, withReplayHint(err)
+	}
+	return c, c.CheckSLAs(options.SLAs)
+}
+
+func withReplayHint(err error) error {
+	switch {
+	case errors.Is(err, replay.ErrNoNodes):
+		return usageError("%v: give them with --nodes, such as --nodes %s", err, review.AssumedNodes)
+	case errors.Is(err, replay.ErrNoQueue):
+		return fmt.Errorf("%w; say where they go with --move OLD=NEW", err)
+	}
+	return err
+}
+
+// replayRecentPeak shows what a change would have done to the busiest hours of the last week.
+// A replay that cannot be made is no reason to refuse the change, so it is only reported.
+func replayRecentPeak(cmd *cobra.Command, c *webclient.Client, old, next *queueconf.Result, slaPath string) error {
+	const peakMs = 3 * human.HourMs
+	query := url.Values{"fromMs": {strconv.FormatInt(time.Now().UnixMilli()-7*human.DayMs, 10)}, "peakMs": {strconv.Itoa(peakMs)}}
+	options := replay.Options{Steps: replay.ChartSteps}
+	if slaPath != "" {
+		options.SLAs, _ = sla.Load(slaPath) // the ResourceManager has checked it
+	}
+	err := fetchTrace(cmd.Context(), c, query, func(t trace.Trace) error {
+		comparison, err := runReplay(cmd, t, []replay.Setup{{Name: "now", Queues: old}, {Name: "changed", Queues: next}}, options)
+		if err != nil {
+			return err
+		} else if comparison.Results[0].All.Apps == 0 {
+			return errors.New("history has no applications yet")
+		}
+		d := comparison.Document(time.Local)
+		d.Title = fmt.Sprintf("Replay of the recent peak, %s to %s", human.Time(t.FromMs, time.Local), human.Time(t.ToMs, time.Local))
+		return show(cmd, nil, func(s *sheet) { s.row(); listDocument(s, d); s.row() })
+	})
+	if err != nil && cmd.Context().Err() == nil {
+		notify(cmd, "the recent peak was not replayed: "+err.Error())
+	}
+	return cmd.Context().Err()
+}

@@ -1,0 +1,288 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clew-project/clew/internal/human"
+	"github.com/clew-project/clew/internal/review"
+	"github.com/clew-project/clew/internal/trace"
+	"github.com/clew-project/clew/internal/web/webclient"
+)
+
+func newTraceCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "trace",
+		Short: "Make a trace of a workload, to replay or plan from",
+		Long:  "A trace says what applications asked for and how long their work took. It holds no commands and no environment.",
+		Example: `  clew trace export --from 28d -o month.trace.gz
+  clew trace import jobs.csv -o jobs.trace`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(newExportCommand(), newRecordCommand(), newImportCommand())
+	return cmd
+}
+
+func addTraceOutput(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().StringP("output", "o", "", "the trace `file` to write; compressed if it ends in .gz, and - for standard output")
+	_ = cmd.MarkFlagRequired("output")
+	return cmd
+}
+
+func writeTrace(cmd *cobra.Command, t trace.Trace) (err error) {
+	var apps int
+	path := cmd.Flag("output").Value.String()
+	if path == "-" {
+		apps, err = trace.Write(cmd.OutOrStdout(), t)
+	} else {
+		apps, err = trace.WriteFile(path, t)
+	}
+	if err != nil {
+		return err
+	}
+	for _, note := range t.Notes {
+		notify(cmd, note)
+	}
+	notify(cmd, fmt.Sprintf("wrote %d applications, submitted over %s", apps, human.Duration(t.ToMs-t.FromMs)))
+	return nil
+}
+
+// readTrace gives use the trace in a file, or with - on standard input.
+func readTrace(cmd *cobra.Command, path string, use func(trace.Trace) error) error {
+	in := cmd.InOrStdin()
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		in = file
+	}
+	t, err := trace.Read(path, in)
+	if err != nil {
+		return err
+	}
+	return use(t)
+}
+
+// fetchTrace gives use a trace from the ResourceManager's history.
+func fetchTrace(ctx context.Context, c *webclient.Client, query url.Values, use func(trace.Trace) error) error {
+	body, err := c.Open(ctx, http.MethodGet, "/clew/v1/trace", query, nil)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	t, err := trace.Read("the ResourceManager's trace", body)
+	if err != nil {
+		return err
+	}
+	return use(t)
+}
+
+func newExportCommand() *cobra.Command {
+	var anonymize bool
+	var configDir string
+	cmd := addTraceOutput(addPeriodFlags(&cobra.Command{
+		Use:   "export -o FILE",
+		Short: "Export a period of the ResourceManager's history",
+		Long: `Write the applications of a period, the nodes, and the scheduler's present configuration. This takes an
+administrator's rights. With --anonymize, users, groups, applications, tags, hosts and racks get pseudonyms, in
+the configuration too, so that a replay gives the same result.`,
+		Example: `  clew trace export --from 28d -o month.trace.gz
+  clew trace export --anonymize -o shared.trace.gz --config-dir shared-conf`,
+		Args: cobra.NoArgs,
+		RunE: withWeb(func(cmd *cobra.Command, c *webclient.Client, _ []string) error {
+			query, err := periodQuery(cmd)
+			if err != nil {
+				return err
+			}
+			write := func(t trace.Trace) error {
+				if configDir != "" {
+					if err := t.Config.WriteDir(configDir); err != nil {
+						return err
+					}
+				}
+				return writeTrace(cmd, t)
+			}
+			if anonymize {
+				return fetchTrace(cmd.Context(), c, query, func(t trace.Trace) error { return anonymized(t, write) })
+			}
+			return fetchTrace(cmd.Context(), c, query, write)
+		}),
+	}, "35d"))
+	cmd.Flags().BoolVar(&anonymize, "anonymize", false, "replace names with pseudonyms")
+	cmd.Flags().StringVar(&configDir, "config-dir", "", "also write the trace's copy of the configuration into this `directory`")
+	return cmd
+}
+
+// anonymized keeps the trace in a nameless file meanwhile, since it has to be read twice.
+func anonymized(t trace.Trace, use func(trace.Trace) error) error {
+	spool, err := os.CreateTemp("", "clew-trace-")
+	if err != nil {
+		return err
+	}
+	defer spool.Close()
+	if err := os.Remove(spool.Name()); err != nil {
+		return err
+	}
+	if _, err := trace.Write(spool, t); err != nil {
+		return err
+	}
+	t, err = trace.Anonymize(func() (trace.Trace, error) { return trace.Read("the trace", io.NewSectionReader(spool, 0, 1<<62)) })
+	if err != nil {
+		return err
+	}
+	return use(t)
+}
+
+func newRecordCommand() *cobra.Command {
+	var poller trace.Poller
+	var length time.Duration
+	cmd := addTraceOutput(&cobra.Command{
+		Use:   "record --rm URL -o FILE",
+		Short: "Record a trace by polling a Hadoop ResourceManager",
+		Long: "Poll the REST API of a stock Hadoop ResourceManager until --for has passed or Ctrl-C is pressed. The file is\n" +
+			"brought up to date every five minutes.\n\n" + strings.Join(trace.PollingMisses, "\n"),
+		Example: `  clew trace record --rm http://rm1:8088 --for 336h -o fortnight.trace.gz`,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := pollingClient(cmd)
+			if err != nil {
+				return err
+			}
+			defer c.Close()
+			if poller.Every < 100*time.Millisecond {
+				return usageError("--every must be at least 100ms")
+			}
+			ctx, path := cmd.Context(), cmd.Flag("output").Value.String()
+			if length > 0 {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithTimeout(ctx, length)
+				defer cancel()
+			}
+			poller.Get, poller.Warn = c.Get, func(err error) { notify(cmd, err.Error()) }
+			t, err := poller.Record(ctx, func(t trace.Trace) (err error) {
+				if path != "-" {
+					_, err = trace.WriteFile(path, t)
+				}
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			return writeTrace(cmd, t)
+		},
+	})
+	cmd.Flags().StringSlice("rm", nil, "the `URL` of the ResourceManager's web port; repeat it for a standby")
+	cmd.Flags().DurationVar(&poller.Every, "every", 5*time.Second, "time between polls")
+	cmd.Flags().DurationVar(&length, "for", 0, "how long to record (default until Ctrl-C)")
+	_ = cmd.MarkFlagRequired("rm")
+	return cmd
+}
+
+// pollingClient calls the addresses of --rm, with the site's means of authentication.
+func pollingClient(cmd *cobra.Command) (*webclient.Client, error) {
+	site, err := loadConf(cmd)
+	if err != nil {
+		return nil, err
+	}
+	urls, _ := cmd.Flags().GetStringSlice("rm")
+	var names []string
+	for i, text := range urls {
+		if !strings.Contains(text, "://") {
+			text = "http://" + text
+		}
+		u, err := url.Parse(text)
+		if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
+			return nil, usageError("--rm: %q is not a URL such as http://rm1:8088", urls[i])
+		}
+		names = append(names, fmt.Sprint("polled", i))
+		site.Set("yarn.http.policy", strings.ToUpper(u.Scheme)+"_ONLY")
+		site.Set("yarn.resourcemanager.webapp.address."+names[i], u.Host)
+		site.Set("yarn.resourcemanager.webapp.https.address."+names[i], u.Host)
+	}
+	site.Set("yarn.resourcemanager.ha.enabled", "true")
+	site.Set("yarn.resourcemanager.ha.rm-ids", strings.Join(names, ","))
+	return webclient.New(site, "")
+}
+
+type importFlags struct {
+	trace.Import
+	zone, dates, decimal, start, master, nodes string
+	masterStart, poll                          time.Duration
+}
+
+func newImportCommand() *cobra.Command {
+	var f importFlags
+	cmd := addTraceOutput(&cobra.Command{
+		Use:   "import FILE... -o TRACE",
+		Short: "Make a trace from CSV, SLS or Rumen files",
+		Long: `Read jobs from CSV, or from the JSON of Hadoop's Scheduler Load Simulator or of Rumen. A CSV file has a header, and
+a row for each job. Its fields are ` + strings.Join(trace.CSVFields, ", ") + `.
+The first two are required. Bare numbers are seconds and MB.`,
+		Example: `  clew trace import jobs.csv --nodes 20x64g:16 -o jobs.trace
+  clew trace import team-*.csv --map submit=start,duration=elapsed:ms --set queue={file},memory=4g -o jobs.trace`,
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := f.resolve(); err != nil {
+				return usageError("%v", err)
+			}
+			t, err := f.Files(args...)
+			if err != nil {
+				return err
+			}
+			return writeTrace(cmd, t)
+		},
+	})
+	flags := cmd.Flags()
+	flags.StringToStringVar(&f.Columns, "map", nil, "read a `field=HEADER[:UNIT]` from a column of another name")
+	flags.StringToStringVar(&f.Values, "set", nil, "give every job this `field=VALUE`; {file} is the file's name")
+	flags.StringVar(&f.zone, "zone", "UTC", "time `zone` of times that have no offset")
+	flags.StringVar(&f.dates, "dates", "", "`dmy|mdy`, for dates such as 01/02/2026")
+	flags.StringVar(&f.decimal, "decimal", "", "`point|comma`, for numbers such as 1,234")
+	flags.StringVar(&f.start, "start", "", "the `time` that submit times in seconds count from (default 1970-01-01 UTC)")
+	flags.StringVar(&f.master, "am", "1g:1", "`MEMORY:VCORES` of an ApplicationMaster that the file does not describe, or none")
+	flags.DurationVar(&f.masterStart, "am-start", 3*time.Second, "time from an ApplicationMaster's grant to its registration")
+	flags.DurationVar(&f.poll, "poll", time.Second, "time between an ApplicationMaster's calls")
+	flags.StringVar(&f.nodes, "nodes", "", "put these nodes in the trace, as `COUNTxMEMORY:VCORES`,...")
+	return cmd
+}
+
+func (f *importFlags) resolve() (err error) {
+	var known [2]bool
+	f.Calendar.Order, known[0] = map[string]human.DateOrder{"": human.AnyOrder, "dmy": human.DayFirst, "mdy": human.MonthFirst}[strings.ToLower(f.dates)]
+	f.Decimal, known[1] = map[string]human.Decimal{"": human.LikelyPoint, "point": human.Point, "comma": human.Comma}[strings.ToLower(f.decimal)]
+	if known != [2]bool{true, true} {
+		return errors.New("--dates is dmy or mdy, and --decimal is point or comma")
+	}
+	if f.Calendar.Zone, err = human.Zone(f.zone); err != nil {
+		return fmt.Errorf("--zone: %w", err)
+	}
+	if f.start != "" {
+		start, err := f.Calendar.Time(f.start)
+		if f.StartMs = start.UnixMilli(); err != nil {
+			return fmt.Errorf("--start: %w", err)
+		}
+	}
+	if f.Master.StartMs, f.PollMs = f.masterStart.Milliseconds(), f.poll.Milliseconds(); f.master != "none" {
+		one, err := review.ParseNodes("1x"+f.master, trace.ImportTypes())
+		if err != nil {
+			return fmt.Errorf("--am is a size such as 2g:1, or none, not %q", f.master)
+		}
+		f.Master.Size = trace.SizeOf(one[0].Size, trace.ImportTypes())
+	}
+	if f.nodes != "" {
+		f.Nodes, err = review.ParseNodes(f.nodes, trace.ImportTypes())
+	}
+	return err
+}

@@ -1,0 +1,291 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/csv"
+	"fmt"
+	"io"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clew-project/clew/internal/history"
+	"github.com/clew-project/clew/internal/human"
+	"github.com/clew-project/clew/internal/resource"
+	"github.com/clew-project/clew/internal/sla"
+	"github.com/clew-project/clew/internal/usage"
+	"github.com/clew-project/clew/internal/web/webclient"
+)
+
+func addPeriodFlags(cmd *cobra.Command, from string) *cobra.Command {
+	cmd.Flags().String("from", from, "start of the period: a local `time` such as \"2026-03-14 01:00\", yesterday, or how long ago")
+	cmd.Flags().String("to", "", "end of the period, a `time` like --from (default now)")
+	return cmd
+}
+
+// periodQuery returns --from and --to as parameters.
+func periodQuery(cmd *cobra.Command) (url.Values, error) {
+	query := url.Values{}
+	for _, name := range []string{"from", "to"} {
+		if text := cmd.Flag(name).Value.String(); text != "" {
+			t, err := human.Moment(text, time.Now())
+			if err != nil {
+				return nil, usageError("--%s: %v", name, err)
+			}
+			query.Set(name+"Ms", strconv.FormatInt(max(t.UnixMilli(), 0), 10))
+		}
+	}
+	return query, nil
+}
+
+type usageFlags struct {
+	queue, step, by, resource string
+	csv                       bool
+}
+
+func newUsageCommand() *cobra.Command {
+	var f usageFlags
+	cmd := addPeriodFlags(addJSONFlag(&cobra.Command{
+		Use:   "usage",
+		Short: "Show what queues wanted, got and really used over time",
+		Long: `Show each queue's demand, allocation and guarantee from the ResourceManager's history, with its SLAs. Demand is
+allocated plus pending, and is never capped. With --step there is a row for each step. With --by the rows are
+the resource-seconds of each user or tag, for chargeback.`,
+		Example: `  clew usage --from 7d
+  clew usage --queue etl --from yesterday --step 15m
+  clew usage --from 2026-03-01 --to 2026-04-01 --by user --csv`,
+		Args: cobra.NoArgs,
+		RunE: withWeb(f.run),
+	}), "1d")
+	cmd.Flags().StringVarP(&f.queue, "queue", "q", "", "show only this `queue` and those below it")
+	cmd.Flags().StringVar(&f.step, "step", "", "give a row for each `duration`, such as 5m or 1d")
+	cmd.Flags().StringVar(&f.by, "by", "", "give resource-seconds by `user|tag`")
+	cmd.Flags().StringVar(&f.resource, "resource", resource.MemoryName, "the resource `type` of the table; CSV and JSON have all")
+	cmd.Flags().BoolVar(&f.csv, "csv", false, "print CSV")
+	cmd.MarkFlagsMutuallyExclusive("csv", "json")
+	_ = cmd.RegisterFlagCompletionFunc("queue", completeQueues)
+	return cmd
+}
+
+func (f *usageFlags) run(cmd *cobra.Command, c *webclient.Client, _ []string) error {
+	query, err := periodQuery(cmd)
+	if err != nil {
+		return err
+	}
+	query.Set("queue", f.queue)
+	query.Set("by", strings.ToLower(f.by))
+	if f.step != "" {
+		stepMs, err := human.Point.DurationMs(f.step, 0)
+		if err != nil || stepMs == 0 || stepMs%human.MinuteMs != 0 {
+			return usageError("--step must be a whole number of minutes, such as 5m or 1d, not %q", f.step)
+		}
+		query.Set("stepMs", strconv.FormatInt(stepMs, 10))
+		query.Set("byStep", "true")
+	}
+	var u history.Usage
+	if err := c.Get(cmd.Context(), "/clew/v1/usage", query, &u); err != nil {
+		return err
+	}
+	if f.resource == "memory" {
+		f.resource = resource.MemoryName
+	}
+	if !slices.Contains(u.Resources, f.resource) {
+		return usageError("--resource must be one of %s", strings.Join(u.Resources, ", "))
+	}
+	if f.queue != "" && f.queue != "root" {
+		if u.Queues = slices.DeleteFunc(u.Queues, func(q usage.QueueTable) bool { return q.Queue == "root" }); len(u.Queues) == 0 {
+			return fmt.Errorf("history has no queue %s in that period", f.queue)
+		}
+	}
+	for _, remark := range usageRemarks(&u) {
+		defer notify(cmd, remark)
+	}
+	if f.csv {
+		return writeCSV(cmd.OutOrStdout(), f.csvRows(&u))
+	}
+	return show(cmd, u, func(s *sheet) { f.list(s, &u) })
+}
+
+func usageRemarks(u *history.Usage) (remarks []string) {
+	for _, d := range u.Dominant {
+		remarks = append(remarks, d.String())
+	}
+	for _, g := range slices.Backward(u.Gaps[max(len(u.Gaps)-10, 0):]) {
+		remarks = append(remarks, fmt.Sprintf("gap of %s from %s: %s", human.Duration(g.ToMs-g.FromMs), human.Time(g.FromMs, time.Local), g.Reason))
+	}
+	if u.SLAError != "" {
+		remarks = append(remarks, "the SLA file cannot be used: "+u.SLAError)
+	}
+	return remarks
+}
+
+// usageRow is a queue in one step, or over the whole period.
+type usageRow struct {
+	atMs, coveredMs int64
+	queue           string
+	at              func(m usage.Measure, resourceName string) (mean, peak float64)
+	misses          int
+}
+
+func (f *usageFlags) rows(u *history.Usage) (rows []usageRow) {
+	var allMs int64
+	for _, ms := range u.CoveredMs {
+		allMs += ms
+	}
+	for i := range u.Queues {
+		q := &u.Queues[i]
+		if f.step == "" {
+			rows = append(rows, usageRow{u.FromMs, allMs, q.Queue, func(m usage.Measure, name string) (float64, float64) { return u.Overall(q, m, name) }, 0})
+			continue
+		}
+		misses := missesByStep(u, q.Queue)
+		for step, ms := range u.CoveredMs {
+			at := func(m usage.Measure, name string) (float64, float64) { return q.At(m, name, step) }
+			rows = append(rows, usageRow{u.FromMs + int64(step)*u.StepMs, ms, q.Queue, at, misses[int64(step)]})
+		}
+	}
+	return rows
+}
+
+func missesByStep(u *history.Usage, queue string) map[int64]int {
+	counts := map[int64]int{}
+	for _, result := range u.SLAs {
+		for _, miss := range result.Missed {
+			if sla.InQueue(miss.Queue, queue) {
+				counts[(miss.SubmitMs-u.FromMs)/u.StepMs]++
+			}
+		}
+	}
+	return counts
+}
+
+func (f *usageFlags) list(s *sheet, u *history.Usage) {
+	if f.by != "" {
+		for _, row := range f.accountRows(u, func(ms int64) string { return human.Time(ms, time.Local) }) {
+			s.row(cellsOf(row)...)
+		}
+		return
+	}
+	s.row(fmt.Sprintf("%s from %s to %s, as mean/peak", f.resource, human.Time(u.FromMs, time.Local), human.Time(u.ToMs, time.Local)))
+	header, spell := []any{"QUEUE", "DEMAND", "ALLOCATED", "USED", "PENDING", "WAITS-FOR", "GUARANTEE", "BORROWED"}, human.Short
+	if f.resource == resource.MemoryName {
+		spell = human.Memory
+	}
+	if f.step != "" {
+		s.row(append(append([]any{"TIME"}, header...), "SLA-MISSES")...)
+	} else {
+		s.row(append(header, "APPS", strings.ToUpper(f.resource)+"-SECONDS")...)
+	}
+	for _, row := range f.rows(u) {
+		both := func(m usage.Measure) string {
+			if mean, peak := row.at(m, f.resource); peak > 0 {
+				return spell(mean) + "/" + spell(peak)
+			} else if row.coveredMs == 0 {
+				return "gap"
+			}
+			return ""
+		}
+		guarantee, _ := row.at(usage.Guarantee, f.resource)
+		cells := []any{row.queue, both(usage.Demand), both(usage.Allocated), both(usage.Used), both(usage.Pending), mainWait(row, f.resource), spell(guarantee), both(usage.Borrowed)}
+		if f.step != "" {
+			s.row(append(append([]any{formatTime(time.UnixMilli(row.atMs))}, cells...), row.misses)...)
+		} else {
+			apps, seconds := accountOf(u, row.queue, f.resource)
+			s.row(append(cells, apps, seconds)...)
+		}
+	}
+	if len(u.SLAs) > 0 {
+		s.row()
+		s.row("SLA", "GOAL", "RESULT")
+	}
+	for _, result := range u.SLAs {
+		s.row(result.Name, result.Goal, result.Verdict())
+	}
+}
+
+// mainWait returns the class that most of the pending resources were in.
+func mainWait(row usageRow, resourceName string) (class string) {
+	var most float64
+	for m := usage.Admission; m <= usage.Placement; m++ {
+		if mean, _ := row.at(m, resourceName); mean > most {
+			class, most = m.String(), mean
+		}
+	}
+	return class
+}
+
+func accountOf(u *history.Usage, queue, resourceName string) (apps, seconds int64) {
+	for _, a := range u.Accounts {
+		if sla.InQueue(a.Queue, queue) {
+			apps, seconds = apps+a.Apps, seconds+a.Seconds[resourceName]
+		}
+	}
+	return apps, seconds
+}
+
+func (f *usageFlags) accountRows(u *history.Usage, spellTime func(int64) string) [][]string {
+	rows := [][]string{{"FROM", "QUEUE", strings.ToUpper(f.by), "APPS"}}
+	for _, name := range u.Resources {
+		rows[0] = append(rows[0], strings.ToUpper(name)+"-SECONDS")
+	}
+	for _, a := range u.Accounts {
+		row := []string{spellTime(cmp.Or(a.AtMs, u.FromMs)), a.Queue, a.Name, strconv.FormatInt(a.Apps, 10)}
+		for _, name := range u.Resources {
+			row = append(row, strconv.FormatInt(a.Seconds[name], 10))
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func (f *usageFlags) csvRows(u *history.Usage) [][]string {
+	spellTime := func(ms int64) string { return time.UnixMilli(ms).Format(time.RFC3339) }
+	if f.by != "" {
+		return f.accountRows(u, spellTime)
+	}
+	number := func(n float64) string { return strings.TrimSuffix(strconv.FormatFloat(n, 'f', 2, 64), ".00") }
+	rows := [][]string{{"from", "queue", "resource", "recorded-seconds"}}
+	for m := range usage.MeasureCount {
+		rows[0] = append(rows[0], m.String()+"-mean", m.String()+"-peak")
+	}
+	rows[0] = append(rows[0], "resource-seconds")
+	for _, row := range f.rows(u) {
+		for _, name := range u.Resources {
+			cells := []string{spellTime(row.atMs), row.queue, name, number(float64(row.coveredMs) / 1000)}
+			for m := range usage.MeasureCount {
+				mean, peak := row.at(m, name)
+				cells = append(cells, number(mean), number(peak))
+			}
+			allocated, _ := row.at(usage.Allocated, name)
+			if seconds := allocated * float64(row.coveredMs) / 1000; row.coveredMs == 0 {
+				clear(cells[4:]) // a gap is not a zero
+				cells = append(cells, "")
+			} else if f.step != "" {
+				cells = append(cells, number(seconds))
+			} else {
+				_, exact := accountOf(u, row.queue, name)
+				cells = append(cells, number(float64(exact)))
+			}
+			rows = append(rows, cells)
+		}
+	}
+	return rows
+}
+
+// writeCSV keeps a user's text from being run as a formula by a spreadsheet.
+func writeCSV(out io.Writer, rows [][]string) error {
+	for i, row := range rows {
+		for k, cell := range row {
+			if row[k] = printable(cell, ""); i == 0 {
+				row[k] = strings.ToLower(cell)
+			} else if strings.IndexAny(strings.TrimSpace(cell), "=+-@") == 0 {
+				row[k] = "'" + row[k]
+			}
+		}
+	}
+	return csv.NewWriter(out).WriteAll(rows)
+}
