@@ -21,6 +21,8 @@ const (
 	stuckAfterMs = human.DayMs
 	// samples is about how often the queues' levels are read in one replay.
 	samples = 30_000
+	// classifiedPerSweep keeps the cost of an event from growing with the backlog.
+	classifiedPerSweep = 8
 )
 
 // sim is one configuration's cluster.
@@ -64,6 +66,7 @@ func newSim(setup *Setup, options *Options, header *trace.Header) (*sim, error) 
 		setup: setup, options: options, header: header, types: config.Types, cluster: cluster.New(cluster.Config{}, config, 0),
 		apps: map[ids.App]*app{}, places: map[string]place{}, nodes: map[string]*node{}, score: newScore(options.SLAs),
 	}
+	s.cluster.Scheduler().LimitClassifying(classifiedPerSweep)
 	if options.Steps > 0 {
 		stepMs := usage.StepFor(header.ToMs-header.FromMs, options.Steps)
 		s.series = usage.NewSeries(s.types, header.FromMs/stepMs*stepMs, stepMs, options.Steps+options.Steps/4+1)

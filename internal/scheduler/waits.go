@@ -30,6 +30,8 @@ type waitState struct {
 	waiting []*App     // those with a class other than NotWaiting, and some that have just lost it
 	fresh   []*App     // to be classified at the end of this pass
 	leaves  []*account // to be looked at for episodes at the end of this pass
+	// With a perSweep above zero, each sweep saves up that much, and classifies only when it can pay for all that wait.
+	perSweep, saved int
 }
 
 // appWaits times an application's waiting. Starting and ending a wait are timed exactly; a change of
@@ -95,13 +97,26 @@ func (s *Scheduler) classifyWaits(all bool) {
 		classify(a)
 	}
 	s.waits.fresh = truncate(s.waits.fresh)
-	if all {
+	if all && s.waits.affordsSweep() {
 		s.waits.waiting = slices.DeleteFunc(s.waits.waiting, func(a *App) bool {
 			classify(a)
 			a.waits.listed = a.waits.class != NotWaiting
 			return !a.waits.listed
 		})
 	}
+}
+
+// LimitClassifying has sweeps look at about perSweep waiting applications each, on average. A replay runs a sweep
+// for almost every event, so a long backlog would cost it more than all else. No grant depends on this, nor
+// the start or end of a wait: only a change of class in the middle of one is noticed later.
+func (s *Scheduler) LimitClassifying(perSweep int) { s.waits.perSweep = perSweep }
+
+func (w *waitState) affordsSweep() bool {
+	if w.saved += w.perSweep; w.perSweep > 0 && w.saved < len(w.waiting) {
+		return false
+	}
+	w.saved = 0
+	return true
 }
 
 func (s *Scheduler) setWaitClass(a *App, class Class) {
