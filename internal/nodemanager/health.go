@@ -138,9 +138,14 @@ func (nm *NodeManager) checkHealth(s script) {
 	}
 }
 
+func (nm *NodeManager) diskSets() []*disks.Set {
+	return []*disks.Set{nm.localDirs, nm.logDirs, nm.stateDisk}
+}
+
 func (nm *NodeManager) checkDisks() {
-	nm.localDirs.Check()
-	nm.logDirs.Check()
+	for _, set := range nm.diskSets() {
+		set.Check()
+	}
 	nm.changeHealth(func() {})
 }
 
@@ -166,7 +171,7 @@ func (nm *NodeManager) health() (healthy bool, report string) {
 		}
 	}
 	healthy = len(faults) == 0
-	for _, set := range [...]*disks.Set{nm.localDirs, nm.logDirs} {
+	for _, set := range nm.diskSets() {
 		if text := set.Report(); text != "" {
 			good := float64(len(set.Good()))
 			healthy, faults = healthy && good > 0 && good >= nm.minHealthyDisks*float64(len(set.All)), append(faults, text)

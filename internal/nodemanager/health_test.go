@@ -89,7 +89,7 @@ func TestLabels(t *testing.T) {
 
 func TestBadSettingsAreNamed(t *testing.T) {
 	for key, value := range map[string]string{
-		prefix + "resource.memory-mb": "0", prefix + "local-dirs": "relative", typePrefix + "fpga": "1", cgroupsKey: "perhaps",
+		prefix + "resource.memory-mb": "0", prefix + "local-dirs": "relative", typePrefix + "fpga": "1", cgroupsKey: "perhaps", prefix + "runtime.linux.type": "docker",
 		prefix + "container-monitor.interval-ms": "0", shufflePrefix + "ssl.enabled": "true", prefix + "remote-app-log-dir": "s3a://bucket/logs",
 	} {
 		_, err := readSettings(Options{Nodes: 1, Log: slog.Default(), Conf: conf.Of(keys{key: value, auxKey: "mapreduce_shuffle", "yarn.log-aggregation-enable": "true"})})
@@ -110,4 +110,14 @@ func TestUnhonouredSettingsAreReported(t *testing.T) {
 	if s.aux.shuffleAddress != "127.0.0.1:1234" || s.rpcAddress != "127.0.0.1:0" || s.webAddress != "127.0.0.1:8042" {
 		t.Errorf("the node would listen on %s and %+v", s.aux.shuffleAddress, s.addresses)
 	}
+}
+
+func TestUnwritableStateMakesTheNodeUnhealthy(t *testing.T) {
+	b := newBench(t, keys{diskPrefix + "interval-ms": "10"})
+	j := b.job(1, "alice")
+	eventually(t, "a file is in the directory's place", func() bool {
+		return os.RemoveAll(b.nm.stateDir()) == nil && os.WriteFile(b.nm.stateDir(), nil, 0o600) == nil
+	})
+	b.untilHealth(false, "state directories")
+	contains(t, b.expectEnd(j.start(j.task("true")), cluster.ExitDisksFailed), "cannot write its state")
 }

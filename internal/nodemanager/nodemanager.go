@@ -61,6 +61,7 @@ type NodeManager struct {
 	started  time.Time
 
 	localDirs, logDirs *disks.Set
+	stateDisk          *disks.Set
 	cache              *localize.Cache
 	cgroups            *cgroup.Tree // nil where memory is polled
 	lifeline           *os.File     // nil if containers outlive this process

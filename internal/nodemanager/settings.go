@@ -211,6 +211,9 @@ func (s *settings) readDirs(r *conf.Reader, key, fallback string) (dirs []string
 }
 
 func (s *settings) readLaunch(r *conf.Reader) {
+	if runtime := r.String(prefix+"runtime.linux.type", "default"); runtime != "default" && runtime != "" {
+		r.Errorf(prefix+"runtime.linux.type", "clew runs containers as processes, and has no %q runtime", runtime)
+	}
 	s.killDelay = max(r.Duration(prefix+"sleep-delay-before-sigkill.ms", 250*time.Millisecond, time.Millisecond), 0)
 	s.minRetryInterval = r.Duration(prefix+"container-retry-minimum-interval-ms", time.Second, time.Millisecond)
 	s.keepScript = r.Bool(prefix+"log-container-debug-info.enabled", true)

@@ -13,6 +13,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -179,6 +180,8 @@ func TestBadSources(t *testing.T) {
 	*changed.Timestamp--
 	f.refuses(changed, "changed on its file system")
 	f.refuses(f.source("bomb.zip", zipOf("zeros", strings.Repeat("0", 2<<20)), archive), "max-resource-mb")
+	f.refuses(f.source("deep.zip", zipOf(strings.Repeat("d/", 1000)+"f", ""), archive), "too long")
+	f.refuses(f.source("index.zip", zipOf(slices.Repeat([]string{strings.Repeat("n", 60_000), ""}, 20)...), archive), "list of entries")
 	f.refuses(f.source("garbage.zip", "no zip", archive), "not a valid zip")
 	whole := gzipped(tarOf(tar.Header{Name: "a"}))
 	f.refuses(f.source("cut.tgz", whole[:len(whole)-4], archive), "unexpected EOF")

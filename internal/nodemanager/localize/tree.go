@@ -12,9 +12,10 @@ import (
 )
 
 const (
-	maxEntries = 2_000_000
-	entryBytes = 4096     // what any entry is taken to cost on disk, so that empty ones fill the cache too
-	stepBytes  = 16 << 20 // copied between looks at the context
+	maxEntries        = 2_000_000
+	maxDirsRemembered = 10_000
+	entryBytes        = 4096     // what any entry is taken to cost on disk, so that empty ones fill the cache too
+	stepBytes         = 16 << 20 // copied between looks at the context
 )
 
 // tree writes one resource. Nothing that it writes can land outside root, whatever links it has made.
@@ -29,7 +30,7 @@ type tree struct {
 }
 
 func newTree(ctx context.Context, public bool, maxBytes int64) *tree {
-	t := &tree{ctx: ctx, public: public, fileMode: 0o500, dirMode: 0o700, dirs: map[string]bool{".": true}, maxBytes: maxBytes}
+	t := &tree{ctx: ctx, public: public, fileMode: 0o500, dirMode: 0o700, dirs: map[string]bool{}, maxBytes: maxBytes}
 	if public {
 		t.fileMode, t.dirMode = 0o555, 0o755
 	}
@@ -50,11 +51,14 @@ func (t *tree) charge(entries int, bytes int64) error {
 }
 
 func (t *tree) makeDir(name string) error {
-	if t.dirs[name] {
+	if name == "." || t.dirs[name] {
 		return nil
 	}
 	if err := errors.Join(t.charge(1, 0), t.makeDir(path.Dir(name))); err != nil {
 		return err
+	}
+	if len(t.dirs) == maxDirsRemembered {
+		clear(t.dirs)
 	}
 	t.dirs[name] = true
 	if err := t.root.Mkdir(name, t.dirMode); errors.Is(err, fs.ErrExist) {

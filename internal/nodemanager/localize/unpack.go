@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path"
 	"path/filepath"
@@ -22,7 +23,10 @@ import (
 
 const (
 	maxNameBytes = 4096
-	readBytes    = 256 << 10
+	maxNameDepth = 200
+	// maxZipIndexBytes bounds the list of entries, which is held in the NodeManager's memory.
+	maxZipIndexBytes = 64 << 20
+	readBytes        = 256 << 10
 )
 
 // unpack writes a file under the given name, or a directory with its contents if it is an archive that was asked to be unpacked.
@@ -44,7 +48,7 @@ func (d *download) unpack(file fs.File, info fs.FileInfo, name string) error {
 // entryPath returns where an archive's entry goes. Like tar, it takes an absolute name as relative.
 func entryPath(dir, entry string) (string, error) {
 	inside := path.Clean(strings.TrimLeft(entry, "/"))
-	if !filepath.IsLocal(inside) || len(entry) > maxNameBytes {
+	if !filepath.IsLocal(inside) || len(entry) > maxNameBytes || strings.Count(inside, "/") > maxNameDepth {
 		return "", fmt.Errorf("the archive entry %.200q is too long, or would land outside its directory", entry)
 	}
 	return path.Join(dir, inside), nil
@@ -90,11 +94,25 @@ func (d *download) unzip(file fs.File, info fs.FileInfo, dir string, byPattern b
 	return d.root.Remove(spool)
 }
 
+type rationedReader struct {
+	file        io.ReaderAt
+	read, limit int64
+}
+
+func (r *rationedReader) ReadAt(p []byte, offset int64) (int, error) {
+	if r.read += int64(len(p)); r.read > r.limit {
+		return 0, fmt.Errorf("its list of entries is larger than %d MB: use a tar archive", r.limit>>20)
+	}
+	return r.file.ReadAt(p, offset)
+}
+
 func (t *tree) extractZip(file io.ReaderAt, size int64, dir string, wanted func(string) bool) error {
-	archive, err := zip.NewReader(file, size)
+	rationed := &rationedReader{file: file, limit: min(maxZipIndexBytes, t.maxBytes)}
+	archive, err := zip.NewReader(rationed, size)
 	if err != nil {
 		return err
 	}
+	rationed.limit = math.MaxInt64
 	for _, entry := range archive.File {
 		if wanted(entry.Name) {
 			if err := t.extractZipEntry(entry, dir); err != nil {
