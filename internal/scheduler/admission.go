@@ -163,6 +163,9 @@ func (s *Scheduler) countRunning(a *App, delta int) {
 		s.shareVersion++
 	}
 	s.reviewAMs(a.queue)
+	if delta > 0 {
+		a.queue.usersAtArrival = max(a.queue.activeUsers+a.queue.waitingUsers, 1)
+	}
 }
 
 func (s *Scheduler) countStage(a *App, delta int) {
@@ -253,6 +256,7 @@ func (s *Scheduler) admitMasters(q *Queue) {
 	for leaf := range q.accounts.all {
 		leaf.lookAtAMLimit()
 	}
+	q.usersAtArrival = 0
 	if len(s.nodes) == 0 {
 		return
 	}
@@ -270,7 +274,8 @@ func (s *Scheduler) admitMasters(q *Queue) {
 }
 
 func (leaf *account) lookAtAMLimit() {
-	leaf.am.base, leaf.am.users = leaf.guarantee, leaf.queue.activeUsers+leaf.queue.waitingUsers
+	q := leaf.queue
+	leaf.am.base, leaf.am.users = leaf.guarantee, cmp.Or(q.usersAtArrival, q.activeUsers+q.waitingUsers)
 	if leaf.part.calc.fits(&leaf.guarantee, &leaf.am.reach) {
 		leaf.am.base = leaf.am.reach
 	}

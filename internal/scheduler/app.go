@@ -162,6 +162,7 @@ func (s *Scheduler) join(a *App, q *Queue) {
 // leaveQueue undoes join.
 func (s *Scheduler) leaveQueue(a *App) {
 	q, u := a.queue, a.user
+	s.reindex() // or the one below would count the application as asking again, for the user that it leaves
 	s.setAsking(a, false)
 	for acct := range a.accounts.all {
 		for l := range laneCount {

@@ -81,7 +81,7 @@ func (s *Scheduler) recharge(c *Container) {
 // Release frees a container's resources. Releasing it again does nothing.
 func (s *Scheduler) Release(c *Container) {
 	if c.acct != nil {
-		s.creditPace(c.acct.leaf())
+		s.creditPace(c)
 		s.unbook(c)
 		s.changed()
 	}

@@ -9,13 +9,18 @@ import (
 // paceState keeps a leaf from taking the whole cluster in the instant before another queue asks.
 // Every grant moves untilMs on by the time that Hadoop would have needed for it, and the leaf borrows
 // only once that time has come. A grant that replaces a finished container is free.
+//
+// The first leaf to be parked was next in policy order, so until its time comes no other borrows either.
+// Otherwise spare room would be shared out by pace, and not by guarantee or weight.
 type paceState struct {
 	untilMs float64
 	// credits counts the containers that finished, and are not yet replaced, in the current and the last window.
 	credits [2]int64
 	window  int64
-	parked  bool
-	timerMs int64
+	// yieldsUntilMs is set while credits may be those of an ended attempt. They do not let the leaf pass a parked one.
+	yieldsUntilMs int64
+	parked        bool
+	timerMs       int64
 }
 
 // creditHeartbeats is the length of a credit window: time for a master to hear of a finish and ask again.
@@ -37,10 +42,12 @@ func (s *Scheduler) liveCredits(pace *paceState) (credits [2]int64, window int64
 	return credits, window
 }
 
-func (s *Scheduler) creditPace(leaf *account) {
-	if pace := &leaf.pace; s.isPaced() {
+func (s *Scheduler) creditPace(c *Container) {
+	if pace := &c.acct.leaf().pace; s.isPaced() {
 		pace.credits, pace.window = s.liveCredits(pace)
-		pace.credits[0]++
+		if pace.credits[0]++; c.App.stage == noAttempt {
+			pace.yieldsUntilMs = (pace.window + 2) * creditHeartbeats * s.cfg.HeartbeatMs
+		}
 	}
 }
 
@@ -73,23 +80,34 @@ func (s *Scheduler) paceBlocker(leaf *account) *Blocker {
 		return nil
 	}
 	b := leaf.blocker(BorrowingPace, SettingPace, resource.Memory, &nothing, &leaf.used.size, &leaf.guarantee)
-	b.UntilMs = int64(math.Ceil(leaf.pace.untilMs))
+	b.UntilMs = int64(math.Ceil(leaf.borrowsAtMs()))
 	return b
 }
 
+// turnAtMs returns when the leaf that is parked ahead of this one goes on, or zero if there is none.
+func (leaf *account) turnAtMs() int64 {
+	if paced := leaf.part.paced; len(paced) > 0 && paced[0] != leaf {
+		return paced[0].pace.timerMs
+	}
+	return 0
+}
+
+func (leaf *account) borrowsAtMs() float64 { return max(leaf.pace.untilMs, float64(leaf.turnAtMs())) }
+
 func (s *Scheduler) mustPace(leaf *account) bool {
-	if leaf.under || leaf.part.underCount == 0 || leaf.pace.untilMs <= float64(s.nowMs) || !s.isPaced() {
+	if leaf.under || leaf.part.underCount == 0 || leaf.borrowsAtMs() <= float64(s.nowMs) || !s.isPaced() {
 		return false
 	}
 	credits, _ := s.liveCredits(&leaf.pace)
-	return credits == [2]int64{}
+	return credits == [2]int64{} || leaf.turnAtMs() > s.nowMs && leaf.pace.yieldsUntilMs > s.nowMs
 }
 
 func (s *Scheduler) parkForPace(leaf *account) {
 	leaf.pace.parked = true
 	leaf.part.paced = append(leaf.part.paced, leaf)
-	s.touch(leaf)
-	s.wakeForPace(leaf)
+	if s.touch(leaf); len(leaf.part.paced) == 1 {
+		s.wakeForPace(leaf)
+	}
 }
 
 // wakeForPace asks for a pass when the leaf may borrow again, though not for every single container.
@@ -97,17 +115,25 @@ func (s *Scheduler) wakeForPace(leaf *account) {
 	if leaf.pace.timerMs > s.nowMs {
 		return
 	}
-	leaf.pace.timerMs = max(int64(math.Ceil(leaf.pace.untilMs)), s.nowMs+s.cfg.HeartbeatMs/50+1)
+	leaf.pace.timerMs = max(int64(math.Ceil(leaf.borrowsAtMs())), s.nowMs+s.cfg.HeartbeatMs/50+1)
 	s.at(leaf.pace.timerMs, func() {
-		leaf.unpark()
+		s.unpark(leaf)
 		s.touch(leaf)
 	})
 }
 
-func (leaf *account) unpark() {
-	if leaf.pace.parked {
-		leaf.pace.parked = false
-		leaf.part.paced = without(leaf.part.paced, leaf)
+// unpark lets a leaf try again, and with the first one all that wait behind it.
+func (s *Scheduler) unpark(leaf *account) {
+	switch p := leaf.part; {
+	case !leaf.pace.parked:
+	case p.paced[0] != leaf:
+		leaf.pace.parked, p.paced = false, without(p.paced, leaf)
+	default:
+		for _, behind := range p.paced {
+			behind.pace.parked = false
+			s.touch(behind)
+		}
+		p.paced = truncate(p.paced)
 	}
 }
 
@@ -117,12 +143,11 @@ func (s *Scheduler) noteGuarantee(acct *account) {
 	under := len(q.children) == 0 && !q.removed && acct.guaranteeHasRoom(&acct.used.size)
 	p.underCount += count(under) - count(acct.under)
 	acct.under = under
-	if acct.pace.parked && !s.mustPace(acct) {
-		acct.unpark()
+	if acct.pace.parked && (!s.mustPace(acct) || acct.pending.count == 0) {
+		s.unpark(acct)
 	}
-	for p.underCount == 0 && len(p.paced) > 0 {
-		s.touch(p.paced[0])
-		p.paced[0].unpark()
+	if p.underCount == 0 && len(p.paced) > 0 {
+		s.unpark(p.paced[0])
 	}
 	if q.leaf {
 		s.watchEpisode(acct)

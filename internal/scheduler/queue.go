@@ -45,6 +45,9 @@ type leafState struct {
 	activeWeight int64
 	// waitingUsers have only applications that wait for the AM limit.
 	waitingUsers int
+	// usersAtArrival, until the next look at the AM limit, counts the users of both kinds before the latest application
+	// came. As in Hadoop, an application does not lower its own user's limit.
+	usersAtArrival int
 
 	admitted int
 	// unadmitted wait for Capacity's AM limit; waitingAMs counts the admitted that wait for their AM's container.

@@ -206,7 +206,7 @@ func (w *schedulerWriter) leaf(q *figures.Queue) {
 		containers += p.AllocatedContainers + p.ReservedContainers
 	}
 	w.int("numActiveApplications", q.ActiveApps)
-	w.int("numPendingApplications", q.Apps-q.ActiveApps)
+	w.int("numPendingApplications", q.RunningApps-q.ActiveApps)
 	w.long("numContainers", containers)
 	w.int("maxApplications", q.MaxApps)
 	w.int("maxApplicationsPerUser", q.MaxAppsPerUser)
