@@ -239,9 +239,12 @@ func (r *remote) awaitLaunch(app *remoteApp) error {
 	return err
 }
 
-func (r *remote) Allocate(id ids.App, asks []scheduler.Request, blacklist []string) (*scenario.Reply, error) {
-	request := &yarnpb.AllocateRequest{BlacklistRequest: &yarnpb.ResourceBlacklistRequest{BlacklistAdditions: blacklist}}
-	for _, row := range asks {
+func (r *remote) Allocate(id ids.App, call scenario.Call) (*scenario.Reply, error) {
+	request := &yarnpb.AllocateRequest{BlacklistRequest: &yarnpb.ResourceBlacklistRequest{BlacklistAdditions: call.Blacklist}}
+	for _, released := range call.Releases {
+		request.Release = append(request.Release, yarnpb.NewContainerID(released))
+	}
+	for _, row := range call.Asks {
 		ask := play.Ask(row.Priority, row.Count, yarnpb.NewResource(row.Size, r.types))
 		ask.ResourceName, ask.RelaxLocality, ask.AllocationRequestId = &row.Location, new(!row.Strict), &row.RequestID
 		if row.HasLabel {

@@ -55,7 +55,7 @@ func perform(driver *remote, script *scenario.Script, setup *scenario.Setup, rev
 	player := scenario.NewPlayer(setup, driver)
 	player.Reversed = reversed
 	outputs, err := player.Play(script)
-	return performance{outputs, player.Preemption}, err
+	return performance{outputs, player.Toll()}, err
 }
 
 func onClew(ctx context.Context, script *scenario.Script) (performance, error) {
@@ -67,7 +67,7 @@ func onClew(ctx context.Context, script *scenario.Script) (performance, error) {
 	if err != nil {
 		return performance{}, err
 	}
-	if setup.Site[scenario.HeartbeatKey] == "" {
+	if !setup.Timed {
 		setup.Site[scenario.HeartbeatKey] = rigSite[scenario.HeartbeatKey]
 	}
 	result, err := perform(newRemote(ctx, rig.Clew, c, c.Addr.Web), script, setup, false)

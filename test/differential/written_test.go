@@ -21,53 +21,63 @@ var (
 
 func TestMain(m *testing.M) { rig.Main(m, rig.HadoopDist, rig.ClewBinary) }
 
-func eachScript(t *testing.T, pattern string, test func(*testing.T, *scenario.Script)) {
-	paths, err := filepath.Glob(filepath.Join(*dir, pattern))
+// eachScript runs a subtest for each scenario that can be played over RPC: those about preemption, or the others.
+func eachScript(t *testing.T, preemption bool, test func(*testing.T, *scenario.Script)) {
+	paths, err := filepath.Glob(filepath.Join(*dir, "*.txt"))
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("no scenarios in %s: %v", *dir, err)
 	}
 	for _, path := range paths {
 		script, err := scenario.Read(path)
 		rig.Check(t, err)
-		if !script.ClewOnly() {
-			t.Run(strings.TrimSuffix(filepath.Base(path), ".txt"), func(t *testing.T) { test(t, script) })
+		if name := nameOf(script); !script.ClewOnly() && strings.HasPrefix(name, preemptionPrefix) == preemption {
+			t.Run(name, func(t *testing.T) { test(t, script) })
 		}
 	}
+}
+
+func nameOf(script *scenario.Script) string {
+	return strings.TrimSuffix(filepath.Base(script.Path), ".txt")
 }
 
 // TestHadoop holds the files to what Hadoop does in both node orders.
 func TestHadoop(t *testing.T) {
 	t.Parallel()
-	eachScript(t, "*.txt", func(t *testing.T, script *scenario.Script) {
-		for _, reversed := range []bool{false, true} {
-			played, err := onHadoop(t.Context(), script, reversed)
-			rig.Check(t, err)
-			for i, step := range script.Steps {
-				switch got, want := played.outputs[i], step.OfHadoop(); {
-				case got == nil || want == nil || *got == *want:
-				case *rewrite && !reversed:
-					*want = *got
-				default:
-					t.Errorf("reversed=%t: %s", reversed, script.Mismatch(step, *got, *want))
-				}
-			}
-		}
-		if *rewrite {
-			rig.Check(t, script.Save())
-		}
+	eachScript(t, false, func(t *testing.T, script *scenario.Script) {
+		checkHadoop(t, script, false)
+		checkHadoop(t, script, true)
 	})
 }
 
 // TestClew holds clew's real ResourceManager to the same files.
 func TestClew(t *testing.T) {
 	t.Parallel()
-	eachScript(t, "*.txt", func(t *testing.T, script *scenario.Script) {
-		played, err := onClew(t.Context(), script)
-		rig.Check(t, err)
-		for i, step := range script.Steps {
-			if got := played.outputs[i]; got != nil && *got != step.Want {
-				t.Error(script.Mismatch(step, *got, step.Want))
-			}
+	eachScript(t, false, func(t *testing.T, script *scenario.Script) { checkClew(t, script) })
+}
+
+func checkHadoop(t *testing.T, script *scenario.Script, reversed bool) scenario.Toll {
+	played, err := onHadoop(t.Context(), script, reversed)
+	rig.Check(t, err)
+	for i, step := range script.Steps {
+		switch got, want := played.outputs[i], step.OfHadoop(); {
+		case got == nil || want == nil || *got == *want:
+		case *rewrite && !reversed:
+			*want = *got
+			rig.Check(t, script.Save())
+		default:
+			t.Errorf("Hadoop, reversed=%t: %s", reversed, script.Mismatch(step, *got, *want))
 		}
-	})
+	}
+	return played.toll
+}
+
+func checkClew(t *testing.T, script *scenario.Script) scenario.Toll {
+	played, err := onClew(t.Context(), script)
+	rig.Check(t, err)
+	for i, step := range script.Steps {
+		if got := played.outputs[i]; got != nil && *got != step.Want {
+			t.Errorf("clew: %s", script.Mismatch(step, *got, step.Want))
+		}
+	}
+	return played.toll
 }

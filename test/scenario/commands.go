@@ -157,7 +157,7 @@ func submit(p *Player, a *args) (string, error) {
 
 // ask sets how many more containers of one priority and request id the master wants.
 func ask(p *Player, a *args) (string, error) {
-	nowait, strict := a.flag("nowait"), a.flag("strict")
+	nowait, strict, hostsOnly := a.flag("nowait"), a.flag("strict"), a.flag("hosts-only")
 	asker, w := p.app(a), &want{left: a.count()}
 	total := scheduler.Request{
 		Location: scheduler.Anywhere, Size: a.size("size", "1g"), Strict: strict,
@@ -165,12 +165,15 @@ func ask(p *Player, a *args) (string, error) {
 	}
 	total.Label, total.HasLabel = a.lookup("label")
 	w.rows = rowsFor(total, p.named(a, a.list("on")), a.list("rack"))
+	if hostsOnly {
+		w.rows = slices.DeleteFunc(w.rows, func(r scheduler.Request) bool { return r.Location[0] == '/' })
+	}
 	if err := a.done(); err != nil {
 		return "", err
 	}
 	old := asker.want(total.Priority, total.RequestID)
 	asker.wants = append(slices.DeleteFunc(asker.wants, func(w *want) bool { return w == old }), w)
-	asker.askedMs = p.driver.NowMs()
+	asker.askedMs, asker.heldAtAskMB = p.driver.NowMs(), asker.heldMB()
 	if err := p.allocate(asker, true); err != nil || nowait {
 		return "", err
 	}
@@ -198,19 +201,26 @@ func rowsFor(total scheduler.Request, nodes []*node, racks []string) []scheduler
 func blacklist(p *Player, a *args) func() error {
 	asker := p.app(a)
 	for _, n := range p.named(a, a.rest()) {
-		asker.blacklist = append(asker.blacklist, n.Host)
+		asker.next.Blacklist = append(asker.next.Blacklist, n.Host)
 	}
 	return func() error { return p.allocate(asker, false) }
 }
 
-// finish ends an application's oldest tasks, as many as it has, and settles after each.
+// finish ends an application's oldest tasks, as many as it has, and settles after each. Their nodes report it,
+// or with "release" the master gives them back.
 func finish(p *Player, a *args) (string, error) {
-	nowait := a.flag("nowait")
+	nowait, release := a.flag("nowait"), a.flag("release")
 	owner, count := p.app(a), a.count()
 	err := a.done()
 	for ; count > 0 && len(owner.tasks) > 0 && err == nil; count-- {
-		err = p.driver.Finish(owner.tasks[0].Container)
-		if owner.tasks = owner.tasks[1:]; err == nil && !nowait {
+		oldest := owner.tasks[0].Container
+		if owner.tasks = owner.tasks[1:]; release {
+			owner.next.Releases = append(owner.next.Releases, oldest.ID)
+			err = p.allocate(owner, false)
+		} else {
+			err = p.driver.Finish(oldest)
+		}
+		if err == nil && !nowait {
 			err = p.settle()
 		}
 	}
@@ -253,10 +263,10 @@ func await(p *Player, a *args) (string, error) {
 	if err := a.done(); err != nil {
 		return "", err
 	}
+	p.awaited, p.toll.Due = waiter, count
 	met := func() bool { return len(waiter.tasks) >= count }
 	err := p.run(ms, met)
-	if p.Preemption.WaitedMs = p.driver.NowMs() - waiter.askedMs; !met() {
-		p.Preemption.WaitedMs = -1
+	if p.toll.WaitedMs, p.toll.TimedOut = p.driver.NowMs()-waiter.askedMs, !met(); p.toll.TimedOut {
 		return "timed out\n", err
 	}
 	return "", err

@@ -32,7 +32,7 @@ func capacityFigures(s *scheduler.Scheduler, q *scheduler.Queue) Figures {
 	f := partitionFigures(info)
 	f["minEffectiveCapacity"], f["maxEffectiveCapacity"] = amount(info.Guarantee), amount(info.Maximum)
 	f["resourcesUsed"], f["maximumAllocation"] = amount(info.Allocated.Add(info.Reserved)), amount(q.Config().MaxAllocation)
-	f["numApplications"], f["pendingContainers"] = float64(info.RunningApps), float64(info.PendingContainers)
+	f["numApplications"], f["pendingContainers"] = float64(info.Apps), float64(info.PendingContainers)
 	f["capacities"], f["state"] = Figures{"queueCapacitiesByPartition": partitions}, "RUNNING"
 	if info.Stopped && info.Apps > 0 {
 		f["state"] = "DRAINING"
@@ -49,7 +49,7 @@ func capacityFigures(s *scheduler.Scheduler, q *scheduler.Queue) Figures {
 		})
 	}
 	f["users"] = Figures{"user": users}
-	f["numActiveApplications"], f["numPendingApplications"] = float64(info.ActiveApps), float64(info.Apps-info.ActiveApps)
+	f["numActiveApplications"], f["numPendingApplications"] = float64(info.ActiveApps), float64(info.RunningApps-info.ActiveApps)
 	f["maxApplications"], f["maxApplicationsPerUser"] = float64(info.MaxApps), float64(info.MaxAppsPerUser)
 	f["AMResourceLimit"], f["usedAMResource"], f["userAMResourceLimit"] = amount(info.AMLimit), amount(info.AMUsed), amount(info.UserAMLimit)
 	return f
@@ -73,8 +73,8 @@ func fairFigures(s *scheduler.Scheduler, q *scheduler.Queue) Figures {
 		"steadyFairResources": amount(info.Guarantee), "fairResources": amount(info.FairShare),
 		"maxContainerAllocation": amount(info.MaxAllocation), "maxApps": float64(cfg.MaxRunningApps), "preemptable": !cfg.NoPreemption,
 	}
+	f["amUsedResources"], f["amMaxResources"] = amount(info.AMUsed), amount(info.AMLimit)
 	if info.Leaf {
-		f["amUsedResources"], f["amMaxResources"] = amount(info.AMUsed), amount(info.AMLimit)
 		f["numActiveApps"], f["numPendingApps"] = float64(info.ActiveApps), float64(info.Apps-info.ActiveApps)
 	}
 	return f

@@ -36,13 +36,19 @@ type generator struct {
 	slots     int
 	size      string // of every container, unless sizes are mixed
 	dominant  bool
+	// moves lets applications change queue, and sets no limit on masters or running applications.
+	moves bool
 }
 
 // Generate returns the random scenario of a seed, without expectations. It makes contention as Hadoop's timing
 // allows a comparison: one application asks at a time, and on a full cluster containers end one by one.
+//
+// With one container size it stays clear of the differences in docs/differences.md that would otherwise end most
+// comparisons early: Capacity's maximums are whole numbers of containers, and Fair reserves no nodes.
 func Generate(seed uint64) *Script {
 	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), Kind: KindOf(seed)}
 	g.dominant = g.Policy != scheduler.FIFO && g.chance(35)
+	g.moves = g.Policy != scheduler.FIFO && g.chance(20)
 	g.size = pick(g, "1g", "1g", "1g", "2g", "1g,2")
 	g.line("# Generated from seed %d.", seed)
 	switch g.Policy {
@@ -73,6 +79,13 @@ func (g *generator) maybe(percent int, format string, values ...any) {
 	}
 }
 
+// limit is maybe for a limit on masters or running applications, which Hadoop miscounts after a move.
+func (g *generator) limit(percent int, format string, values ...any) {
+	if !g.moves {
+		g.maybe(percent, format, values...)
+	}
+}
+
 func (g *generator) childNames(path string) (names []string) {
 	prefix := strings.TrimPrefix(path[strings.LastIndexByte(path, '.')+1:], "root")
 	for i := range pick(g, 1, 2, 2, 2, 3, 3) {
@@ -94,8 +107,11 @@ func (g *generator) capacity() {
 	if g.dominant {
 		g.line("  resource-calculator = org.apache.hadoop.yarn.util.resource.DominantResourceCalculator")
 	}
-	g.maybe(85, "maximum-am-resource-percent = %v", 0.2, 0.35, 0.5, 1)
-	g.maybe(15, "user.max-parallel-apps = %v", 1, 2)
+	if g.moves {
+		g.line("  maximum-am-resource-percent = 1\n  user-limit-factor = 100")
+	}
+	g.limit(85, "maximum-am-resource-percent = %v", 0.2, 0.35, 0.5, 1, 1)
+	g.limit(15, "user.max-parallel-apps = %v", 1, 2)
 	g.maybe(15, "maximum-applications = %v", 6, 12, 20)
 	g.capacityParent("root", pick(g, scheduler.Percent, scheduler.Percent, scheduler.Weight, scheduler.Absolute), 1)
 }
@@ -120,11 +136,11 @@ func (g *generator) capacityParent(path string, unit scheduler.Unit, ofCluster f
 		default:
 			g.line("  %s.capacity = %d", child, percent)
 		}
-		if unit != scheduler.Absolute {
-			g.maybe(35, child+".maximum-capacity = %v", percent+g.IntN(101-percent))
+		if most := g.maximumPercent(path, percent); unit != scheduler.Absolute && most >= percent {
+			g.maybe(40, child+".maximum-capacity = %v", most)
 		}
 		g.maybe(25, child+".priority = %v", 1, 2)
-		g.maybe(10, child+".max-parallel-apps = %v", 1, 2, 3)
+		g.limit(10, child+".max-parallel-apps = %v", 1, 2, 3)
 		if g.isLeaf(child) {
 			g.capacityLeaf(child)
 		} else {
@@ -133,13 +149,23 @@ func (g *generator) capacityParent(path string, unit scheduler.Unit, ofCluster f
 	}
 }
 
+func (g *generator) maximumPercent(parent string, capacity int) int {
+	switch {
+	case g.MixedSizes:
+		return capacity + g.IntN(101-capacity)
+	case parent == "root":
+		return pick(g, 25, 50, 75)
+	}
+	return 50
+}
+
 func (g *generator) capacityLeaf(path string) {
-	g.maybe(85, path+".user-limit-factor = %v", 0.5, 1.5, 2, 10, 10, 10, -1)
+	g.limit(85, path+".user-limit-factor = %v", 0.5, 1.5, 2, 10, 10, 10, -1)
 	if g.chance(50) {
 		g.line("  %s.minimum-user-limit-percent = %d", path, pick(g, 10, 25, 34, 50))
 		g.maybe(30, path+".user-settings.bob.weight = %v", 0.5, 1.5, 2)
 	}
-	g.maybe(15, path+".maximum-am-resource-percent = %v", 0.1, 0.3, 0.8)
+	g.limit(15, path+".maximum-am-resource-percent = %v", 0.1, 0.3, 0.8)
 	if g.chance(35) {
 		g.line("  %s.ordering-policy = fair", path)
 		g.maybe(30, path+".ordering-policy.fair.enable-size-based-weight = %v", true)
@@ -147,15 +173,20 @@ func (g *generator) capacityLeaf(path string) {
 }
 
 func (g *generator) fair() {
-	if g.chance(15) {
-		g.line("site\n  yarn.scheduler.fair.sizebasedweight = true")
+	g.line("site")
+	g.maybe(15, "yarn.scheduler.fair.sizebasedweight = %v", true)
+	if !g.MixedSizes {
+		g.line("  yarn.scheduler.fair.reservable-nodes = 0")
 	}
 	g.line("fair")
+	if g.moves {
+		g.line("  <queueMaxAMShareDefault>-1</queueMaxAMShareDefault>")
+	}
 	if g.dominant {
 		g.line("  <defaultQueueSchedulingPolicy>drf</defaultQueueSchedulingPolicy>")
 	}
-	g.maybe(40, "<queueMaxAMShareDefault>%v</queueMaxAMShareDefault>", -1, 0.3, 1)
-	g.maybe(15, "<userMaxAppsDefault>%v</userMaxAppsDefault>", 1, 2)
+	g.limit(40, "<queueMaxAMShareDefault>%v</queueMaxAMShareDefault>", -1, 0.3, 1)
+	g.limit(15, "<userMaxAppsDefault>%v</userMaxAppsDefault>", 1, 2)
 	g.fairChildren("root")
 }
 
@@ -165,10 +196,10 @@ func (g *generator) fairChildren(path string) {
 		g.maybe(60, "  <weight>%v</weight>", 0.5, 1.5, 2, 3, 7)
 		g.maybe(30, "  <minResources>%v</minResources>", "2048 mb, 2 vcores", "5000 mb, 0 vcores", "6144 mb, 6 vcores")
 		g.maybe(30, "  <maxResources>%v</maxResources>", "7168 mb, 20 vcores", "12000 mb, 8 vcores", "50%", "75% memory, 40% cpu")
-		g.maybe(12, "  <maxRunningApps>%v</maxRunningApps>", 1, 2, 3)
+		g.limit(12, "  <maxRunningApps>%v</maxRunningApps>", 1, 2, 3)
 		if child := path + "." + name; g.isLeaf(child) {
 			g.maybe(30, "  <schedulingPolicy>%v</schedulingPolicy>", "fifo", "fair")
-			g.maybe(15, "  <maxAMShare>%v</maxAMShare>", 0.2, 0.6, -1)
+			g.limit(15, "  <maxAMShare>%v</maxAMShare>", 0.2, 0.6, -1)
 		} else {
 			g.fairChildren(child)
 		}
@@ -177,21 +208,33 @@ func (g *generator) fairChildren(path string) {
 }
 
 func (g *generator) workload() {
-	nodes, gigabytes := 2+g.IntN(3), pick(g, 4, 6, 8)
-	g.slots = nodes * gigabytes
-	g.line("\nnodes %d size=%dg,%d", nodes, gigabytes, pick(g, 6, 8, 16))
+	// Nodes differ in size, or the second order of heartbeats would only mirror the first.
+	vcoresPerGB := pick(g, 1, 2, 2)
+	for _, gigabytes := range pick(g, []int{6, 10}, []int{4, 4, 8}, []int{4, 6, 6}, []int{4, 12, 16}, []int{6, 8, 8, 10}) {
+		g.line("nodes 1 size=%dg,%d", gigabytes, gigabytes*vcoresPerGB)
+		g.slots += gigabytes
+	}
 	g.figures(ConfiguredFigures[g.Policy])
-	for range 2 + g.IntN(3) {
+	for range 3 + g.IntN(3) {
 		g.submit()
+	}
+	for _, app := range g.apps {
+		g.ask(app)
 	}
 	for range 12 {
 		g.act()
 		g.line("apps")
 	}
 	g.figures(map[scheduler.Policy]string{
-		scheduler.Capacity: "usedCapacity absoluteUsedCapacity resourcesUsed usedAMResource numActiveApplications numPendingApplications",
-		scheduler.Fair:     "usedResources demandResources fairResources amUsedResources numActiveApps numPendingApps",
+		scheduler.Capacity: "usedCapacity absoluteUsedCapacity resourcesUsed numApplications",
+		scheduler.Fair:     "usedResources demandResources fairResources",
 	}[g.Policy])
+	if !g.moves {
+		g.figures(map[scheduler.Policy]string{
+			scheduler.Capacity: "usedAMResource numActiveApplications numPendingApplications pendingContainers",
+			scheduler.Fair:     "amUsedResources numActiveApps numPendingApps",
+		}[g.Policy])
+	}
 }
 
 // ConfiguredFigures are the fields that follow from the configuration and the nodes alone.
@@ -221,7 +264,7 @@ func (g *generator) submit() {
 }
 
 func (g *generator) ask(app string) {
-	g.line("ask %s %d size=%s priority=%d", app, pick(g, 2, 5, g.slots, 3*g.slots), g.containerSize(), pick(g, 1, 1, 1, 2))
+	g.line("ask %s %d size=%s priority=%d", app, pick(g, 2, 5, g.slots, 3*g.slots, 3*g.slots), g.containerSize(), pick(g, 1, 1, 1, 2))
 }
 
 func (g *generator) act() {
@@ -230,18 +273,27 @@ func (g *generator) act() {
 	case roll < 18:
 		g.submit()
 		g.ask(g.apps[len(g.apps)-1])
-	case roll < 50:
+	case roll < 35:
 		g.ask(app)
-	case roll < 88:
+	case roll < 84:
 		for _, app := range g.apps {
-			g.line("finish %s %d", app, 1+g.IntN(3))
+			g.line("finish %s %d%s", app, 1+g.IntN(3), g.ending())
 		}
-	case roll < 91 && g.Policy == scheduler.Capacity:
+	case roll < 88 && g.Policy == scheduler.Capacity:
 		g.line("priority %s %d", app, g.IntN(4))
-	case roll < 94 && g.Policy != scheduler.FIFO:
+	case roll < 95 && g.moves:
 		g.line("move %s %s", app, pick(g, g.leaves...))
 	case len(g.apps) > 1:
 		g.line("kill %s", app)
 		g.apps = append(g.apps[:i], g.apps[i+1:]...)
 	}
+}
+
+// ending has masters release their containers under Fair. When a node reports an end, Hadoop gives the room away
+// before it has brought the demands up to date.
+func (g *generator) ending() string {
+	if g.Policy == scheduler.Fair {
+		return " release"
+	}
+	return ""
 }

@@ -12,6 +12,7 @@ import (
 var inspections = map[string]func(*Local, *Player, *args) (string, error){
 	"ledger":   showLedger,
 	"episodes": showEpisodes,
+	"warnings": showWarnings,
 }
 
 func (p *Player) nameOf(id ids.App) string {
@@ -52,4 +53,9 @@ func showEpisodes(l *Local, _ *Player, a *args) (string, error) {
 		}
 	}
 	return out.String(), a.done()
+}
+
+// showWarnings is kept from a real clock, on which a slow master can miss a warning.
+func showWarnings(_ *Local, p *Player, a *args) (string, error) {
+	return fmt.Sprintf("warned of %d\n", len(p.app(a).warned)), a.done()
 }

@@ -51,7 +51,11 @@ func NewLocal(setup *Setup) (*Local, error) {
 		return nil, err
 	}
 	l.users = users.New(l.site.Reader())
-	l.Cluster = cluster.New(cluster.Config{NodeSilenceMs: 2 * l.queues.Scheduler.HeartbeatMs, MaxFinishedApps: 1000}, l.queues.Scheduler, localStartMs)
+	config := cluster.Config{MaxFinishedApps: 1000}
+	if setup.Timed {
+		config.NodeSilenceMs = 2 * l.queues.Scheduler.HeartbeatMs
+	}
+	l.Cluster = cluster.New(config, l.queues.Scheduler, localStartMs)
 	return l, nil
 }
 
@@ -252,9 +256,9 @@ func (l *Local) Register(id ids.App) (*Container, error) {
 	return &master, l.batch(nil)
 }
 
-func (l *Local) Allocate(id ids.App, asks []scheduler.Request, blacklist []string) (*Reply, error) {
+func (l *Local) Allocate(id ids.App, call Call) (*Reply, error) {
 	s := l.sessions[id]
-	answer, err := l.Cluster.Allocate(s.attempt, &cluster.AllocateRequest{ResponseID: s.responseID, Asks: asks, Blacklist: blacklist})
+	answer, err := l.Cluster.Allocate(s.attempt, &cluster.AllocateRequest{ResponseID: s.responseID, Asks: call.Asks, Blacklist: call.Blacklist, Releases: call.Releases})
 	if fault, ok := errors.AsType[*cluster.Error](err); ok && fault.Fault == cluster.AttemptNotFound {
 		return nil, nil
 	}

@@ -18,10 +18,8 @@ const (
 
 // A Player plays the nodes, clients and masters of one script.
 type Player struct {
-	// Reversed sends each round's heartbeats from the last node to the first.
+	// Reversed sends each round's heartbeats in the opposite order, and starts at another node as the play goes on.
 	Reversed bool
-	// Preemption is what the masters have seen of it.
-	Preemption Toll
 
 	driver          Driver
 	setup           *Setup
@@ -30,17 +28,10 @@ type Player struct {
 	nodes           []*node
 	apps            []*app
 	sharesPartition bool
+	toll            Toll
+	awaited         *app
 	changes         int // counts launches, grants and exits
-}
-
-// Toll sums up the preemptions of a play.
-type Toll struct {
-	Kills    int
-	KilledMB int64
-	// LostMBMs is memory times the time it had been held.
-	LostMBMs int64
-	// WaitedMs is how long the last await took from its application's ask, or -1 if it gave up.
-	WaitedMs int64
+	settledChanges  int
 }
 
 type node struct {
@@ -50,18 +41,18 @@ type node struct {
 
 // app is an application and its master, which asks again for what is preempted.
 type app struct {
-	name, user string
-	id         ids.App
-	rejected   bool
-	master     *task
-	tasks      []*task // oldest first
-	wants      []*want
-	blacklist  []string // not sent yet
-	askedMs    int64
-	headroom   resource.Vector
-	preempted  int
-	warned     map[ids.Container]bool
-	unwarned   int // preempted without a warning
+	name, user  string
+	id          ids.App
+	rejected    bool
+	master      *task
+	tasks       []*task // oldest first
+	wants       []*want
+	next        Call // what the next heartbeat carries, beside asks
+	askedMs     int64
+	heldAtAskMB int64
+	headroom    resource.Vector
+	preempted   int
+	warned      map[ids.Container]bool
 }
 
 type task struct {
@@ -138,27 +129,28 @@ func (p *Player) settle() error {
 	}
 }
 
+// awaitQuiet plays rounds until nothing changes and nothing is held back any more. Where time is of no account, it also
+// lets clew's pace run out when nothing waits, so that the next step does not come hard on the heels of this one.
 func (p *Player) awaitQuiet() error {
-	quiet, sinceMs := 0, p.driver.NowMs()
+	counts := p.driver.WaitsForHeartbeats()
+	quiet, sinceMs, owesPace := 0, p.driver.NowMs(), !counts && !p.setup.Timed && p.changes != p.settledChanges
 	for range maxRounds {
 		before, startMs := p.changes, p.driver.NowMs()
 		if err := p.round(false); err != nil {
 			return err
 		}
 		if quiet++; p.changes != before {
-			quiet, sinceMs = 0, p.driver.NowMs()
+			quiet, sinceMs, owesPace = 0, p.driver.NowMs(), !counts && !p.setup.Timed
 		}
 		switch {
-		case quiet > 0 && !p.couldGrant():
+		case quiet > 0 && !owesPace && !p.couldGrant(), counts && quiet >= p.longestDelayRounds(), !counts && startMs-sinceMs >= p.longestPaceMs():
+			p.settledChanges = p.changes
 			return nil
-		case p.driver.WaitsForHeartbeats():
-			if quiet >= p.longestDelayRounds() {
-				return nil
-			}
-		case startMs-sinceMs >= p.longestPaceMs():
-			return nil
-		default:
+		case counts:
+		case p.setup.Timed:
 			p.driver.Sleep(p.beatMs)
+		default:
+			p.driver.Sleep(p.longestPaceMs())
 		}
 	}
 	return errors.New("the cluster does not settle")
@@ -193,11 +185,7 @@ func (p *Player) couldGrant() bool {
 
 // round sends one heartbeat from each node, and then one from each master.
 func (p *Player) round(sendAsks bool) error {
-	nodes := slices.All(p.nodes)
-	if p.Reversed {
-		nodes = slices.Backward(p.nodes)
-	}
-	for _, n := range nodes {
+	for _, n := range p.order() {
 		if !n.silent && !n.removed {
 			if err := p.driver.Heartbeat(n.Host); err != nil {
 				return err
@@ -210,6 +198,16 @@ func (p *Player) round(sendAsks bool) error {
 		}
 	}
 	return nil
+}
+
+func (p *Player) order() []*node {
+	if !p.Reversed || len(p.nodes) == 0 {
+		return p.nodes
+	}
+	first := p.changes % len(p.nodes)
+	nodes := slices.Concat(p.nodes[first:], p.nodes[:first])
+	slices.Reverse(nodes)
+	return nodes
 }
 
 // run plays rounds at the heartbeat interval until the time is over or done holds.
@@ -245,16 +243,16 @@ func (p *Player) allocate(a *app, sendAsks bool) error {
 	if a.master == nil {
 		return nil
 	}
-	var rows []scheduler.Request
+	call := a.next
 	for _, w := range a.wants {
 		if sendAsks && !w.sent {
-			rows, w.sent = append(rows, w.current()...), true
+			call.Asks, w.sent = append(call.Asks, w.current()...), true
 		}
 	}
-	reply, err := p.driver.Allocate(a.id, rows, a.blacklist)
-	switch a.blacklist = nil; {
+	reply, err := p.driver.Allocate(a.id, call)
+	switch a.next = (Call{}); {
 	case err != nil:
-		a.wants = slices.DeleteFunc(a.wants, func(w *want) bool { return slices.Contains(rows, w.current()[0]) })
+		a.wants = slices.DeleteFunc(a.wants, func(w *want) bool { return slices.Contains(call.Asks, w.current()[0]) })
 		return err
 	case reply == nil:
 		p.endAttempt(a)
@@ -310,17 +308,6 @@ func (p *Player) take(a *app, reply *Reply) error {
 		return ended
 	})
 	return nil
-}
-
-func (p *Player) notePreempted(a *app, t *task) {
-	p.Preemption.Kills++
-	p.Preemption.KilledMB += t.Size[resource.Memory]
-	p.Preemption.LostMBMs += t.Size[resource.Memory] * (p.driver.NowMs() - t.startMs)
-	if a.preempted++; !a.warned[t.ID] {
-		a.unwarned++
-	}
-	w := a.want(t.Priority, t.RequestID)
-	w.left, w.sent = w.left+1, false
 }
 
 // on returns the application's containers on a node, its master's included.

@@ -30,6 +30,8 @@ type Setup struct {
 	Queues QueueFile
 	// Nodes are all those that the script will add.
 	Nodes []Node
+	// Timed is set if the script chooses the heartbeat interval, and so cares how much time passes.
+	Timed bool
 }
 
 // QueueFile is capacity-scheduler.xml or fair-scheduler.xml.
@@ -64,6 +66,13 @@ type Submission struct {
 	Label          *string
 	Tags           []string
 	LifetimeMs     int64
+}
+
+// Call is a master's heartbeat.
+type Call struct {
+	Asks      []scheduler.Request
+	Blacklist []string
+	Releases  []ids.Container
 }
 
 // Reply is the answer to a master's heartbeat.
@@ -122,7 +131,7 @@ type Driver interface {
 	// Register registers the application's master if one has been launched since the last call, and returns its container.
 	Register(ids.App) (*Container, error)
 	// Allocate returns nil if the master's attempt has ended.
-	Allocate(app ids.App, asks []scheduler.Request, blacklist []string) (*Reply, error)
+	Allocate(ids.App, Call) (*Reply, error)
 }
 
 // Setup reads the commands that describe the cluster.
@@ -150,6 +159,7 @@ func (s *Setup) read(step *Step) (err error) {
 		s.Queues, err = QueueFile{Name: step.Command + "-scheduler.xml"}.with(step.Body)
 	case "site":
 		err = readProperties(s.Site, step.Body, "")
+		s.Timed = s.Site[HeartbeatKey] != ""
 	case "label":
 		s.Site["yarn.node-labels.enabled"] = "true"
 	case "nodes":

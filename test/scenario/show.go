@@ -70,8 +70,8 @@ func showHeadroom(p *Player, a *args) (string, error) {
 func showPreempted(p *Player, a *args) (string, error) {
 	var out strings.Builder
 	for _, victim := range p.apps {
-		if victim.preempted+len(victim.warned) > 0 {
-			fmt.Fprintf(&out, "%s warned=%d killed=%d unwarned=%d\n", victim.name, len(victim.warned), victim.preempted, victim.unwarned)
+		if victim.preempted > 0 {
+			fmt.Fprintf(&out, "%s lost %d\n", victim.name, victim.preempted)
 		}
 	}
 	if out.Len() == 0 {

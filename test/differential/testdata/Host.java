@@ -6,11 +6,16 @@ import java.io.File;
 import java.io.IOException;
 import java.io.PrintWriter;
 import java.io.StringWriter;
+import java.lang.reflect.Field;
 import java.lang.reflect.Method;
 import java.net.InetSocketAddress;
 import java.net.URL;
 import java.net.URLClassLoader;
 import java.nio.charset.StandardCharsets;
+import java.security.KeyPair;
+import java.security.PrivateKey;
+import java.security.cert.X509Certificate;
+import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.metrics2.lib.DefaultMetricsSystem;
 import org.apache.hadoop.security.Groups;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
@@ -33,11 +38,13 @@ import org.apache.hadoop.yarn.server.resourcemanager.scheduler.QueueMetrics;
 import org.apache.hadoop.yarn.server.resourcemanager.scheduler.capacity.CapacityScheduler;
 import org.apache.hadoop.yarn.server.resourcemanager.scheduler.event.SchedulerEvent;
 import org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler;
+import org.apache.hadoop.yarn.server.resourcemanager.security.ProxyCAManager;
 import org.apache.hadoop.yarn.server.resourcemanager.webapp.dao.CapacitySchedulerInfo;
 import org.apache.hadoop.yarn.server.resourcemanager.webapp.dao.FairSchedulerInfo;
 import org.apache.hadoop.yarn.server.resourcemanager.webapp.dao.FifoSchedulerInfo;
 import org.apache.hadoop.yarn.server.resourcemanager.webapp.dao.SchedulerInfo;
 import org.apache.hadoop.yarn.server.resourcemanager.webapp.dao.SchedulerTypeInfo;
+import org.apache.hadoop.yarn.server.webproxy.ProxyCA;
 import org.apache.hadoop.yarn.util.RackResolver;
 import org.apache.hadoop.yarn.util.resource.ResourceUtils;
 
@@ -149,8 +156,10 @@ public final class Host {
 
     private void catchUp() {
       backlog.awaitEmpty();
-      if (scheduler instanceof FairScheduler fair) {
-        fair.update(); // otherwise its shares and demands are up to 500 ms old
+      // Otherwise shares and demands are up to 500 ms old. With preemption an update also looks for starvation,
+      // and that must keep its own time.
+      if (scheduler instanceof FairScheduler fair && !getConfig().getBoolean("yarn.scheduler.fair.preemption", false)) {
+        fair.update();
       }
     }
 
@@ -166,9 +175,12 @@ public final class Host {
     protected void startWepApp() {}
 
     @Override
-    protected void serviceInit(org.apache.hadoop.conf.Configuration conf) throws Exception {
+    protected void serviceInit(Configuration conf) throws Exception {
       super.serviceInit(conf);
       NullRMStateStore store = new NullRMStateStore() {
+        @Override
+        public void storeProxyCACert(X509Certificate certificate, PrivateKey key) {}
+
         @Override
         protected EventHandler<RMStateStoreEvent> getRMStateStoreEventHandler() {
           return this::handleStoreEvent;
@@ -176,6 +188,18 @@ public final class Host {
       };
       store.init(conf);
       setRMStateStore(store);
+      // Making the web proxy's RSA keys would take three quarters of a play's time.
+      Field authority = ProxyCAManager.class.getDeclaredField("proxyCA");
+      authority.setAccessible(true);
+      authority.set(rmContext.getProxyCAManager(), new ProxyCA() {
+        @Override
+        public void init() {}
+
+        @Override
+        public KeyPair getCaKeyPair() {
+          return new KeyPair(null, null);
+        }
+      });
     }
 
     @Override
