@@ -132,7 +132,7 @@ func checkPath(cmd *cobra.Command, path string) (conf.Problems, error) {
 		}
 		problems = slices.Concat(problems, result.Warnings, review.Advise(site, result, nodes))
 	}
-	// A scheduler file is read with a copy of --conf, and is not to blame for what is wrong there.
+	// A lone scheduler file, which sets the class itself, is not to blame for what is wrong in --conf.
 	if site != nil && (site.Origin(queueconf.ClassKey).File != "" || !site.Has(queueconf.ClassKey)) {
 		problems = append(problems, review.CheckSite(site, daemonReaders...)...)
 	}

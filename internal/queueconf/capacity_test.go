@@ -8,7 +8,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/clew-project/clew/internal/acl"
 	"github.com/clew-project/clew/internal/hadoop/conf"
+	"github.com/clew-project/clew/internal/placement"
 	"github.com/clew-project/clew/internal/resource"
 	"github.com/clew-project/clew/internal/scheduler"
 )
@@ -204,6 +206,15 @@ func fuzzParse(t *testing.T, site *conf.Config, files Files) {
 		t.Error("root is a leaf")
 	}
 	result.Scheduler.DynamicQueue("root.a.x.y", true)
+	s := scheduler.New(result.Scheduler, 1)
+	for _, queue := range []string{"default", "a", "a.x", "root.a.x.y", "root", "."} {
+		submission := placement.Submission{User: acl.User{Name: "ann", Groups: []string{"a", "b"}}, Queue: queue, Name: queue}
+		if decision, err := result.Placement.Place(placement.Live(s), submission); err == nil {
+			if _, err := s.Submit(scheduler.AppSpec{User: "ann", Queue: decision.Queue}); err != nil && s.Queue(decision.Queue) == nil && strings.Contains(err.Error(), "unknown") {
+				t.Errorf("%s was placed in %s: %v", queue, decision.Queue, err)
+			}
+		}
+	}
 	for setting := range scheduler.SettingPace {
 		result.Scheduler.Source(setting, "root.a.x", "", "ann")
 	}

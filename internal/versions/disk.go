@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"time"
@@ -60,10 +59,10 @@ func filesName(site *conf.Config) string {
 	return "the site's settings"
 }
 
-// edited says which parts of the files are news. Those that any ResourceManager has loaded are not, nor, to one
-// that has never been active, those of a kept version: its copy of the files is merely behind.
+// edited says which parts of the files are news. Those that this ResourceManager last loaded are not, nor the
+// latest that any has, nor, to one that has never been active, those of a kept version: its copy is merely behind.
 func (m *Manager) edited(disk fingerprint) (files, site bool) {
-	known := slices.Collect(maps.Values(m.state.Loaded))
+	known := []fingerprint{m.state.Loaded[m.ID], m.state.Latest}
 	if _, wasActive := m.state.Loaded[m.ID]; !wasActive {
 		for _, r := range m.records {
 			known = append(known, r.Fingerprint)
@@ -104,7 +103,7 @@ func (m *Manager) markLoaded(disk fingerprint) {
 		m.state.Loaded = map[string]fingerprint{}
 	}
 	if m.state.Loaded[m.ID] != disk {
-		m.state.Loaded[m.ID], m.unsaved[stateKey] = disk, &m.state
+		m.state.Loaded[m.ID], m.state.Latest, m.unsaved[stateKey] = disk, disk, &m.state
 	}
 }
 

@@ -38,7 +38,9 @@ type record struct {
 // state is what is stored beside the versions.
 type state struct {
 	// Loaded is, for each ResourceManager, its files as they were when it last took them into account.
-	Loaded   map[string]fingerprint
+	Loaded map[string]fingerprint
+	// Latest is the entry of Loaded that changed last.
+	Latest   fingerprint
 	Draining grafts
 	// LastNumber keeps the number of a version that was lost from being given again.
 	LastNumber int

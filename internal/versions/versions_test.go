@@ -194,6 +194,13 @@ func TestAStandbyWithOldFilesKeepsTheVersion(t *testing.T) {
 		s.write(capacityFile, split(50, "b"))
 		s.start()
 		s.want("2 refreshQueues, behind, a=60")
+
+		// Going back to what the other one loaded long ago is an edit like any other.
+		for _, a := range []int{70, 60} {
+			s.write(capacityFile, split(a, "b"))
+			s.must(s.refresh())
+		}
+		s.want("4 refreshQueues, in force, a=60")
 	})
 }
 
