@@ -306,9 +306,10 @@ func (p queueParser) checkChildren() {
 		return
 	}
 	for _, label := range slices.Sorted(maps.Keys(q.quotas)) {
-		if unit == scheduler.Absolute {
+		switch unit {
+		case scheduler.Absolute:
 			p.checkAbsoluteSum(label)
-		} else if unit == scheduler.Percent {
+		case scheduler.Percent:
 			p.checkPercentSum(label, allowZero || own != scheduler.Percent)
 		}
 		p.alignZeros(label, unit)

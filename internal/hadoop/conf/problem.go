@@ -33,7 +33,7 @@ type Problem struct {
 // Error returns "file:line: key: message".
 func (p Problem) Error() string {
 	var text strings.Builder
-	for _, part := range [...]string{p.Origin.String(), p.Key} {
+	for _, part := range [...]string{p.String(), p.Key} {
 		if part != "" {
 			text.WriteString(part + ": ")
 		}

@@ -113,9 +113,9 @@ func (p *treeParser) parse() (*Element, error) {
 		switch {
 		case malformed:
 			return nil, Origin{p.file, syntax.Line}.errorf("malformed XML: %s", syntax.Msg)
-		case err == io.EOF && p.root == nil:
+		case errors.Is(err, io.EOF) && p.root == nil:
 			return nil, here.errorf("holds no XML element")
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return p.root, nil
 		case err == nil:
 			err = p.take(token, here, offset)
