@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -108,9 +109,13 @@ func TestMasterOutlivesTheResourceManager(t *testing.T) {
 	check(j.Start(j.ctx, j.granted[0], client.Launch{Command: []string{"sleep", "600"}}))
 
 	check(rm.Close())
-	var err error
-	rm, err = resourcemanager.Start(rmOptions)
+	restarted, err := resourcemanager.Start(rmOptions)
+	// The node is in this process, and its child holds the ports between fork and exec.
+	for errors.Is(err, syscall.EADDRINUSE) && j.ctx.Err() == nil {
+		restarted, err = resourcemanager.Start(rmOptions)
+	}
 	check(err)
+	rm = restarted
 	for containers := []client.Container(nil); len(containers) == 0; {
 		containers, err = j.client.Containers(j.ctx, j.granted[0].ID.Attempt)
 		check(err)

@@ -200,22 +200,25 @@ func nodeOf(x *yarnpb.NodeReport) Node {
 // Queue is a scheduler queue with its children. Capacity and MaxCapacity are fractions of the parent's,
 // and UsedCapacity is a fraction of the queue's own capacity, above 1 while it borrows.
 type Queue struct {
-	Path         string   `json:"path"`
-	State        string   `json:"state"`
-	Capacity     float32  `json:"capacity"`
-	MaxCapacity  float32  `json:"maxCapacity"`
-	UsedCapacity float32  `json:"usedCapacity"`
-	RunningApps  int64    `json:"runningApps"`
-	PendingApps  int64    `json:"pendingApps"`
-	Allocated    Resource `json:"allocated"`
-	Pending      Resource `json:"pending"`
-	Children     []Queue  `json:"children,omitempty"`
+	Path         string  `json:"path"`
+	State        string  `json:"state"`
+	Capacity     float32 `json:"capacity"`
+	MaxCapacity  float32 `json:"maxCapacity"`
+	UsedCapacity float32 `json:"usedCapacity"`
+	// Maximum is what the Fair Scheduler reports in place of MaxCapacity. Its Capacity is the fair share, of the whole cluster.
+	Maximum     Resource `json:"maximum,omitzero"`
+	RunningApps int64    `json:"runningApps"`
+	PendingApps int64    `json:"pendingApps"`
+	Allocated   Resource `json:"allocated"`
+	Pending     Resource `json:"pending"`
+	Children    []Queue  `json:"children,omitempty"`
 }
 
 func queueOf(x *yarnpb.QueueInfo) Queue {
 	s := x.GetQueueStatistics()
 	q := Queue{
-		x.GetQueuePath(), enumName(x.GetState(), "Q_"), x.GetCapacity(), x.GetMaximumCapacity(), x.GetCurrentCapacity(), s.GetNumAppsRunning(), s.GetNumAppsPending(),
+		x.GetQueuePath(), enumName(x.GetState(), "Q_"), x.GetCapacity(), x.GetMaximumCapacity(), x.GetCurrentCapacity(),
+		Resource{MemoryMB: x.GetMaxResourceMemory(), VCores: int64(x.GetMaxResourceVCore())}, s.GetNumAppsRunning(), s.GetNumAppsPending(),
 		Resource{MemoryMB: s.GetAllocatedMemoryMB(), VCores: s.GetAllocatedVCores()}, Resource{MemoryMB: s.GetPendingMemoryMB(), VCores: s.GetPendingVCores()},
 		mapSlice(x.GetChildQueues(), queueOf),
 	}

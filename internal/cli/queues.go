@@ -13,7 +13,8 @@ func newQueuesCommand() *cobra.Command {
 		Use:   "queues [QUEUE]",
 		Short: "List queues, with their shares and their use",
 		Long: `List queues. CAPACITY and MAXIMUM are shares of the parent. USED is a share of the queue's own
-capacity, so above 100% the queue is borrowing.
+capacity, so above 100% the queue is borrowing. Under the Fair Scheduler, CAPACITY is the fair
+share of the whole cluster, and MAXIMUM an amount of memory.
 
 With a QUEUE, show every figure of that one, what each means, and its users.`,
 		Example: `  clew queues
@@ -51,7 +52,11 @@ func allQueues(ctx context.Context, c *client.Client) (queues []client.Queue, er
 func listQueues(s *sheet, queues []client.Queue) {
 	s.row("QUEUE", "STATE", "CAPACITY", "MAXIMUM", "USED", "APPS-RUNNING", "APPS-WAITING", "MEMORY", "VCORES", "MEMORY-PENDING")
 	for _, q := range queues {
-		s.row(q.Path, q.State, formatPercent(q.Capacity), formatPercent(q.MaxCapacity), formatPercent(q.UsedCapacity),
+		maximum := formatPercent(q.MaxCapacity)
+		if q.Maximum.MemoryMB > 0 {
+			maximum = formatMemory(q.Maximum.MemoryMB)
+		}
+		s.row(q.Path, q.State, formatPercent(q.Capacity), maximum, formatPercent(q.UsedCapacity),
 			q.RunningApps, q.PendingApps, formatMemory(q.Allocated.MemoryMB), q.Allocated.VCores, formatMemory(q.Pending.MemoryMB))
 	}
 }

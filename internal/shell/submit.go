@@ -169,13 +169,14 @@ func (r *run) narrate(ctx context.Context) {
 		if err != nil || app.State.Over() {
 			return
 		}
-		if app.Diagnostics != said.Diagnostics && app.Diagnostics != "" {
-			r.options.Notify(fmt.Sprintf("%v is %s: %s", r.id, app.State, app.Diagnostics))
-		}
+		// A job with more tasks than room always has some that wait, which is no news while others finish.
 		if app.Progress != said.Progress {
 			r.progress("%.0f of %d tasks done", app.Progress*float32(r.job.Tasks), r.job.Tasks)
+			said.Progress = app.Progress
+		} else if app.Diagnostics != said.Diagnostics && app.Diagnostics != "" {
+			r.options.Notify(fmt.Sprintf("%v is %s: %s", r.id, app.State, app.Diagnostics))
+			said.Diagnostics = app.Diagnostics
 		}
-		said = app
 	}
 }
 
@@ -188,6 +189,8 @@ func (r *run) abandon(ctx context.Context, cause error) error {
 	defer cancel()
 	if err := r.client.Kill(ctx, r.id, "clew run: "+cause.Error()); err != nil && !errors.Is(err, client.ErrAppNotFound) {
 		r.options.Notify(fmt.Sprintf("%v may still be running, as it could not be killed: %v", r.id, err))
+	} else {
+		r.progress("killed %v", r.id)
 	}
 	return cause
 }

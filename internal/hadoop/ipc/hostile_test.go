@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -40,7 +41,7 @@ func initiateFrame(method, token string) string {
 	return frameOf(saslCallID, initiate(&yarnpb.RpcSasl_SaslAuth{Method: &method, Mechanism: new("")}, []byte(token)))
 }
 
-func dialAndSend(t *testing.T, address, data string) *net.TCPConn {
+func dialAndSend(t testing.TB, address, data string) *net.TCPConn {
 	t.Helper()
 	conn, err := net.Dial("tcp", address)
 	if err != nil {
@@ -286,4 +287,23 @@ func TestProtectedStreamRefusesTampering(t *testing.T) {
 			t.Errorf("%s: a call that was not wrapped got %v", level, err)
 		}
 	}
+}
+
+// BenchmarkIdleConnections reports what the process holds for each connection that has made a call and gone quiet,
+// the client's bare socket included. Run it with -benchtime 5000x.
+func BenchmarkIdleConnections(b *testing.B) {
+	address := serve(b, ServerConfig{Simple: true}, echoCaller)
+	held := func() float64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapInuse + stats.StackInuse)
+	}
+	before := held()
+	for b.Loop() {
+		if _, err := readHandshakeFrame(dialAndSend(b, address, greeted+callFrame(1, "hi"))); err != nil {
+			b.Fatal(err)
+		}
+	}
+	b.ReportMetric((held()-before)/float64(b.N), "B/connection")
 }
