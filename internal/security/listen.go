@@ -94,6 +94,7 @@ func (l *guardedListener) refuse(conn net.Conn) {
 	peer := ipc.AddrPort(conn.RemoteAddr())
 	err := fmt.Errorf("%s is not in %s", peer.Addr(), TrustedNetworksKey)
 	l.policy.Audit(Event{Peer: peer.Addr(), Action: "connect", Target: conn.LocalAddr().String(), Err: err})
+	_, _ = io.CopyN(io.Discard, conn, 1) // an HTTP client discards an answer that comes before its request
 	_, _ = conn.Write(l.refusal(err))
 	_, _ = io.CopyN(io.Discard, conn, 64<<10)
 }
