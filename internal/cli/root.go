@@ -49,6 +49,7 @@ func newRoot() *cobra.Command {
 		newUsageCommand(),
 		newTraceCommand(),
 		newReplayCommand(),
+		newPlanCommand(),
 	)
 	addGroup(root, "Daemons",
 		newUpCommand(),

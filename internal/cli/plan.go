@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clew-project/clew/internal/plan"
+	"github.com/clew-project/clew/internal/trace"
+)
+
+// exitUnmet is the exit code of a plan that was written, and does not meet its SLAs.
+const exitUnmet = 3
+
+type planFlags struct {
+	replayFlags
+	dir, previous     string
+	example           bool
+	holdOut, headroom uint
+	replays           uint
+}
+
+func newPlanCommand() *cobra.Command {
+	var f planFlags
+	cmd := f.addTo(&cobra.Command{
+		Use:   "plan TRACE --sla FILE -o DIR",
+		Short: "Find queue settings that meet SLAs with the least guaranteed capacity",
+		Long: `Search, by replaying a trace, for capacities or weights, maximums, AM shares, user limits and preemption settings
+that meet the SLAs. DIR gets the scheduler's file with the rest untouched, the diff, and the evidence. If DIR holds
+an earlier plan, the drift since then is reported. The exit code is 3 if no settings meet the SLAs.`,
+		Example: `  clew plan --example -o /tmp/plan
+  clew plan month.trace.gz --config /etc/hadoop/conf --sla sla.yaml -o plan`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: f.run,
+	})
+	flags := cmd.Flags()
+	flags.StringVarP(&f.dir, "output", "o", "", "the `directory` to write the plan into")
+	flags.StringVar(&f.previous, "previous", "", "report the drift since the plan in this `directory` (default that of -o)")
+	flags.BoolVar(&f.example, "example", false, "plan a generated workload, whose files go into DIR/example")
+	flags.UintVar(&f.holdOut, "hold-out", 30, "the `percentage` of the days, the last ones, kept from the search to test the plan on")
+	flags.UintVar(&f.headroom, "headroom", 10, "the `percentage` to add to the least guarantees that meet the SLAs")
+	flags.UintVar(&f.replays, "replays", 150, "the most replays that the search may take")
+	_ = cmd.MarkFlagRequired("output")
+	cmd.MarkFlagsOneRequired("sla", "example")
+	cmd.MarkFlagsMutuallyExclusive("sla", "example")
+	return cmd
+}
+
+func (f *planFlags) run(cmd *cobra.Command, args []string) error {
+	switch {
+	case f.example == (len(args) == 1):
+		return usageError("name one trace, or say --example")
+	case len(f.configs) > 1 || len(f.nodes) > 1:
+		return usageError("a plan starts from one --config and one --nodes")
+	case f.holdOut >= 100 || f.replays == 0:
+		return usageError("--hold-out must be under 100, and --replays more than 0")
+	}
+	if err := plan.CheckDir(f.dir); err != nil {
+		return err
+	}
+	if f.example {
+		tracePath, configPath, slaPath, err := plan.WorkedExample.Write(filepath.Join(f.dir, "example"))
+		if err != nil {
+			return err
+		}
+		args, f.configs, f.slaPath = []string{tracePath}, []string{configPath}, slaPath
+	}
+	return readTrace(cmd, args[0], func(t trace.Trace) error { return f.plan(cmd, t) })
+}
+
+func (f *planFlags) plan(cmd *cobra.Command, t trace.Trace) error {
+	setups, options, err := f.load(cmd, t)
+	if err != nil {
+		return err
+	}
+	in := plan.Input{Trace: t, Setup: setups[0], Options: options, HoldOut: float64(f.holdOut) / 100, Headroom: float64(f.headroom) / 100, MaxReplays: int(f.replays)}
+	if in.Previous, err = plan.Read(cmp.Or(f.previous, f.dir)); err != nil {
+		return err
+	} else if in.Previous == nil && f.previous != "" {
+		return fmt.Errorf("%s has no %s", f.previous, plan.PlanFile)
+	}
+	bar := newProgress(cmd, "searching", int64(f.replays))
+	in.Progress = func() { _ = bar.Add(1) }
+	p, err := plan.Make(cmd.Context(), in)
+	if _ = bar.Finish(); err != nil {
+		return withReplayHint(err)
+	}
+	if err := cmp.Or(p.WriteDir(f.dir), showDocument(cmd, p, p.Document(false))); err != nil {
+		return err
+	}
+	notify(cmd, fmt.Sprintf("wrote %s, %s and %s in %s", p.SchedulerFile(), plan.DiffFile, plan.ReportFile, f.dir))
+	if !p.Met {
+		return &exitError{code: exitUnmet}
+	}
+	return nil
+}
