@@ -60,6 +60,9 @@ type ResourceManager struct {
 	addrs    Addrs
 	election *election // nil unless the state is in etcd
 
+	// lastTermFiles is what the term before began with. The next gets the same only if the files have broken since.
+	lastTermFiles *queueconf.Result
+
 	site      atomic.Pointer[site]
 	refreshMu sync.Mutex           // one refresh at a time
 	term      atomic.Pointer[term] // nil while standby

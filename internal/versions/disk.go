@@ -27,6 +27,9 @@ func Open(ctx context.Context, options Options, onDisk *queueconf.Result) (*Mana
 	m.plain = onDisk
 	if len(m.records) > 0 && m.current().Scheduler == onDisk.Scheduler.Policy.String() {
 		merged := m.merge(disk)
+		if m.StaleFiles {
+			merged = m.current().content()
+		}
 		if parsed, err := merged.Parse(site); err == nil {
 			request.Content, request.Note, m.plain = merged, m.noteOnLoading(site, merged), parsed
 		} else {
@@ -43,9 +46,11 @@ func Open(ctx context.Context, options Options, onDisk *queueconf.Result) (*Mana
 	if len(m.records) == 0 || added.Fingerprint != m.current().Fingerprint || added.Scheduler != m.current().Scheduler {
 		m.add(added)
 	}
-	m.markLoaded(disk.fingerprint())
-	if standing := m.standing(site, disk); standing.State != DiskInForce {
-		m.Log.Warn(standing.Message)
+	if !m.StaleFiles {
+		m.markLoaded(disk.fingerprint())
+		if standing := m.standing(site, disk); standing.State != DiskInForce {
+			m.Log.Warn(standing.Message)
+		}
 	}
 	return m, m.state.Draining.onto(m.plain), nil
 }

@@ -77,6 +77,8 @@ type Options struct {
 	Backend store.Backend
 	// ID tells apart the ResourceManagers that share a store, each with files of its own.
 	ID string
+	// StaleFiles says that the files cannot be loaded now, and that Open gets them as they once were. They are no edit.
+	StaleFiles bool
 	// Self is the author of what the daemon does by itself.
 	Self string
 	// Judge is nil if there is no history to judge SLAs by.

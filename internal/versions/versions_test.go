@@ -201,6 +201,14 @@ func TestAStandbyWithOldFilesKeepsTheVersion(t *testing.T) {
 			s.must(s.refresh())
 		}
 		s.want("4 refreshQueues, in force, a=60")
+
+		// A takeover with broken files comes with those of an earlier one.
+		stale, _ := queueconf.Parse(s.site(), queueconf.Text(capacityFile, split(50, "b")))
+		options := s.Options
+		options.StaleFiles = true
+		if m, _, err := Open(t.Context(), options, stale); err != nil || m.current().Number != 4 {
+			t.Errorf("got version %d, %v", m.current().Number, err)
+		}
 	})
 }
 
