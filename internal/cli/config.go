@@ -130,7 +130,7 @@ func checkPath(cmd *cobra.Command, path string) (conf.Problems, error) {
 		if err != nil {
 			return nil, err
 		}
-		problems = slices.Concat(problems, result.Warnings, review.Advise(site, result, nodes))
+		problems = slices.Concat(problems, result.Warnings, review.Advise(result, nodes))
 	}
 	// A lone scheduler file, which sets the class itself, is not to blame for what is wrong in --conf.
 	if site != nil && (site.Origin(queueconf.ClassKey).File != "" || !site.Has(queueconf.ClassKey)) {

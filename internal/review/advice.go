@@ -17,7 +17,7 @@ import (
 const usualContainerMB = 1024 + 384
 
 // Advise returns warnings about a valid configuration that is likely not to do what its author meant.
-func Advise(site *conf.Config, result *queueconf.Result, nodes []NodeGroup) conf.Problems {
+func Advise(result *queueconf.Result, nodes []NodeGroup) conf.Problems {
 	if result.Scheduler.Policy == scheduler.FIFO {
 		return nil
 	}
@@ -31,8 +31,8 @@ func Advise(site *conf.Config, result *queueconf.Result, nodes []NodeGroup) conf
 		}
 	}
 	a.checkLending()
-	a.checkVCores(site)
-	a.checkACLs(site)
+	a.checkVCores(result.Site)
+	a.checkACLs(result.Site)
 	a.checkMappings()
 	a.checkRules()
 	return a.warnings

@@ -13,7 +13,7 @@ import (
 )
 
 // parse takes an allocation file's body, or Capacity's keys as "key=value; key=value".
-func parse(t *testing.T, text string) (*conf.Config, *queueconf.Result) {
+func parse(t *testing.T, text string) *queueconf.Result {
 	t.Helper()
 	site, keys := conf.New(), conf.New()
 	files := queueconf.Text("f.xml", "<allocations>"+text+"</allocations>")
@@ -30,7 +30,7 @@ func parse(t *testing.T, text string) (*conf.Config, *queueconf.Result) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return site, result
+	return result
 }
 
 var hundredGB = []NodeGroup{{Count: 10, Size: resource.New(10240, 10)}}
@@ -50,8 +50,8 @@ func TestParseNodes(t *testing.T) {
 
 func TestDiffShowsInheritedEffects(t *testing.T) {
 	const tree = "user-limit-factor=-1; root.a.queues=x; root.a.x.capacity=100; root.acl_administer_queue=ops; "
-	_, old := parse(t, tree+"root.queues=a,b; root.a.capacity=50; root.b.capacity=50; root.acl_submit_applications=ann")
-	_, next := parse(t, tree+"root.queues=a,c; root.a.capacity=20; root.c.capacity=80; root.acl_submit_applications=ann dev")
+	old := parse(t, tree+"root.queues=a,b; root.a.capacity=50; root.b.capacity=50; root.acl_submit_applications=ann")
+	next := parse(t, tree+"root.queues=a,c; root.a.capacity=20; root.c.capacity=80; root.acl_submit_applications=ann dev")
 	var got []string
 	for _, change := range Diff(old, next, hundredGB) {
 		got = append(got, fmt.Sprintf("%s %s: %s > %s", change.Queue, change.Figure, change.Old, change.New))
@@ -92,8 +92,8 @@ func TestAdvice(t *testing.T) {
 		`<queue name="a"><maxResources>8192 mb,4 vcores</maxResources><maxAMShare>0.1</maxAMShare></queue>`:            "its AM limit, at best, is 819 MB",
 		`<queue name="a" type="parent"/><queuePlacementPolicy><rule name="default" queue="a"/></queuePlacementPolicy>`: "root.a is a parent queue",
 	} {
-		site, result := parse(t, text)
-		got := Advise(site, result, hundredGB)
+		result := parse(t, text)
+		got := Advise(result, hundredGB)
 		if want == "" && len(got) > 0 || want != "" && (len(got) != 1 || !strings.Contains(got[0].Error(), want)) {
 			t.Errorf("%s:\ngot %v, want %q", text, got, want)
 		}

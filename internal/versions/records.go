@@ -80,7 +80,11 @@ func (r *record) describe() Version {
 func (m *Manager) add(r *record) {
 	if r.Number = m.state.LastNumber + 1; len(m.records) > 0 {
 		r.Number = max(r.Number, m.current().Number+1)
-		m.endWatch(fmt.Sprintf("ended by version %d", r.Number))
+		outcome := fmt.Sprintf("ended by version %d", r.Number)
+		if r.Route == RouteWatch {
+			outcome = fmt.Sprintf("rolled back by version %d: %s", r.Number, m.run.broken)
+		}
+		m.endWatch(outcome)
 	}
 	m.records, m.unsaved[r.key()], m.run = append(m.records, r), r, watchRun{}
 	m.state.LastNumber, m.unsaved[stateKey] = r.Number, &m.state

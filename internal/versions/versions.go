@@ -213,8 +213,17 @@ func (m *Manager) apply(ctx context.Context, request Request) (*Outcome, error) 
 		nodes = review.Assume(old.Scheduler, next.Scheduler)
 	}
 	outcome.Changes = review.Diff(old, next, nodes)
-	outcome.Warnings = slices.Concat(next.Warnings, review.Advise(m.site, next, nodes), outcome.Warnings)
+	outcome.Warnings = slices.Concat(next.Warnings, newAdvice(old, next, nodes), outcome.Warnings)
 	return outcome, nil
+}
+
+// newAdvice leaves out what was as true before the change, so that what the change brings stands out.
+func newAdvice(old, next *queueconf.Result, nodes []review.NodeGroup) conf.Problems {
+	known := map[[2]string]bool{}
+	for _, p := range review.Advise(old, nodes) {
+		known[[2]string{p.Key, p.Message}] = true
+	}
+	return slices.DeleteFunc(review.Advise(next, nodes), func(p conf.Problem) bool { return known[[2]string{p.Key, p.Message}] })
 }
 
 func warning(format string, args ...any) conf.Problems {

@@ -225,9 +225,8 @@ func (m *Manager) keepWatch(ctx context.Context) {
 
 func (m *Manager) undo(ctx context.Context) {
 	watched, reason := m.current(), m.run.broken
-	outcome, err := m.rollback(ctx, 0, Request{Author: m.Self, Route: RouteWatch, Note: reason[:min(len(reason), maxNoteBytes/2)]})
+	_, err := m.rollback(ctx, 0, Request{Author: m.Self, Route: RouteWatch, Note: reason[:min(len(reason), maxNoteBytes/2)]})
 	if err == nil {
-		watched.Watch.Outcome, m.unsaved[watched.key()] = fmt.Sprintf("rolled back by version %d: %s", outcome.Version, reason), watched
 		m.Log.Warn("the watch has rolled a queue configuration back", "version", watched.Number, "reason", reason)
 	} else if !m.run.failedBefore {
 		m.run.failedBefore = true
