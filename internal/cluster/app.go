@@ -24,6 +24,9 @@ type app struct {
 	held                 resource.Vector
 	AppRecord            // without Attempts, which a report fills in
 
+	// repeats are reports of containers that had already ended here, on their way to being acknowledged like the two lists above.
+	repeats, deliveredRepeats []Completion
+
 	state        AppState
 	progress     float32
 	logs         LogCounts
@@ -194,6 +197,9 @@ func (c *Cluster) retire(a *app) {
 		a.Waits = c.sched.Waits(a.sched)
 		c.sched.RemoveApp(a.sched)
 		a.sched = nil
+		for _, t := range a.attempts {
+			t.settled = nil
+		}
 	}
 	c.save(a)
 	c.tidy(a)

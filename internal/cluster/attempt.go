@@ -22,6 +22,8 @@ type attempt struct {
 	AttemptRecord
 	// recovered marks an attempt from an earlier epoch, whose containers the nodes will bring.
 	recovered bool
+	// settled holds those of them whose end this ResourceManager has passed on.
+	settled map[int64]bool
 	session
 }
 
@@ -228,6 +230,7 @@ func (c *Cluster) endAttempt(t *attempt, state AttemptState, diagnostics string,
 	}
 	if keepRunning {
 		a.completed, a.delivered = slices.Concat(a.delivered, a.completed), nil
+		a.repeats, a.deliveredRepeats = slices.Concat(a.deliveredRepeats, a.repeats), nil
 	} else {
 		c.discardCompletions(a)
 	}

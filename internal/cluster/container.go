@@ -222,6 +222,9 @@ func (c *Cluster) finish(k *container, exit int32, diagnostics string, reporter 
 			n.listed--
 		}
 	}
+	if t.recovered && k.ID.Seq>>ids.EpochShift < c.config.Epoch {
+		t.settle(k.ID.Seq)
+	}
 	e := c.emitContainer(ContainerEnded, k)
 	e.Exit, e.Started = exit, was == running
 
@@ -271,11 +274,18 @@ func (a *app) acknowledge(completions []Completion) {
 	}
 }
 
+func (a *app) acknowledgeDelivered() {
+	a.acknowledge(a.delivered)
+	a.acknowledge(a.deliveredRepeats)
+	a.delivered, a.deliveredRepeats = nil, nil
+}
+
 // discardCompletions lets the nodes forget the completions that no AM will fetch.
 func (c *Cluster) discardCompletions(a *app) {
-	a.acknowledge(a.delivered)
+	a.acknowledgeDelivered()
 	a.acknowledge(a.completed)
-	a.completed, a.delivered = nil, nil
+	a.acknowledge(a.repeats)
+	a.completed, a.repeats = nil, nil
 }
 
 // Signal is an order for a container's process.

@@ -122,11 +122,31 @@ func (c *Cluster) reported(n *node, k *container, s *ContainerStatus) {
 // stray deals with a container that the ResourceManager does not count: released, expired, or of an ended attempt.
 func (c *Cluster) stray(n *node, s *ContainerStatus) {
 	if s.Ended {
-		n.acknowledge(s.ID)
+		c.strayEnded(n, s)
 	} else {
 		n.orderStop(s.ID)
 	}
 	c.appReported(n, s.ID.Attempt.App)
+}
+
+// maxRepeats bounds what an application keeps for a node that reports the same ends again and again.
+const maxRepeats = 1 << 16
+
+// strayEnded lets the node forget a completion only once the AM is sure to know: if this ResourceManager
+// crashes, the node's copy is the only one.
+func (c *Cluster) strayEnded(n *node, s *ContainerStatus) {
+	a, seq := c.apps[s.ID.Attempt.App], s.ID.Attempt.Seq
+	completion := Completion{s.ID.Seq, seq, s.Exit, "", n}
+	switch {
+	case c.mayComeBack(a, s.ID) && a.findContainer(s.ID) == nil && a.findAttempt(seq).settle(s.ID.Seq):
+		// Its node did not bring it when it registered, so it was never counted here, but its AM has it.
+		completion.Diagnostics = c.clip(s.Diagnostics)
+		a.completed = append(a.completed, completion)
+	case a != nil && len(a.completed)+len(a.delivered) > 0 && len(a.repeats) < maxRepeats:
+		a.repeats = append(a.repeats, completion)
+	default:
+		n.acknowledge(s.ID)
+	}
 }
 
 func (c *Cluster) appReported(n *node, id ids.App) {

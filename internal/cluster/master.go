@@ -207,8 +207,7 @@ func (c *Cluster) Allocate(id ids.Attempt, request *AllocateRequest) (*AllocateR
 			return nil, err
 		}
 	}
-	t.app.acknowledge(t.app.delivered)
-	t.app.delivered = nil
+	t.app.acknowledgeDelivered()
 	t.responseID, t.lastReply = reply.ResponseID, reply
 	c.owed = append(c.owed, owedReply{t, reply})
 	return reply, nil
@@ -318,6 +317,9 @@ func (c *Cluster) fill(t *attempt, reply *AllocateReply) {
 
 	if len(a.completed) > 0 && a.delivered == nil {
 		reply.Completed, a.delivered, a.completed = a.completed, a.completed, likeLast(a.completed)
+	}
+	if len(a.completed) == 0 {
+		a.deliveredRepeats, a.repeats = append(a.deliveredRepeats, a.repeats...), nil
 	}
 	reply.UpdatedNodes = c.nodesChangedSince(t.seenNodes)
 	t.seenNodes = c.nodeChanges

@@ -151,6 +151,7 @@ func (n *simNode) obey(reply *HeartbeatReply) {
 	}
 	for _, id := range reply.Acknowledged {
 		if k := n.containers[id]; k != nil && k.Ended {
+			n.s.checkTold(id)
 			delete(n.containers, id)
 		}
 	}
@@ -268,6 +269,16 @@ func (m *simMaster) allocate() func() {
 		m.answer(call, err, func() { m.receive(reply, epoch) })
 		if err == nil && !s.crashes && m.call == call && reply.AtMs == s.rm.nowMs {
 			s.replies = append(s.replies, func() { m.checkInformed(reply) })
+		}
+	}
+}
+
+// checkTold requires that a node forgets a completion only once no AM waits for it. Until then a crash could lose it.
+func (s *simulation) checkTold(id ids.Container) {
+	for _, m := range s.masters {
+		t, err := s.rm.liveAttempt(m.container.Attempt)
+		if _, waits := m.held[id]; waits && err == nil && t.app.Outcome == "" && !s.diskFailed {
+			s.failf("%s is forgotten before its AM has heard of its end", id)
 		}
 	}
 }

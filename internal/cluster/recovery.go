@@ -130,6 +130,18 @@ func (c *Cluster) mayComeBack(a *app, id ids.Container) bool {
 	return t != nil && t.recovered && (!t.State.Final() || a.Submission.KeepContainers && id.Seq != t.ContainerSeq)
 }
 
+// settle notes that the end of a container from an earlier epoch is being passed on, and reports whether that is news.
+func (t *attempt) settle(seq int64) bool {
+	if t.settled[seq] || seq == t.ContainerSeq {
+		return false
+	}
+	if t.settled == nil {
+		t.settled = map[int64]bool{}
+	}
+	t.settled[seq] = true
+	return true
+}
+
 // adopt counts the containers that a node brings from an earlier epoch, and returns those that their AM has released meanwhile.
 func (c *Cluster) adopt(n *node, reported []ReportedContainer) (released []*container) {
 	for _, r := range reported {

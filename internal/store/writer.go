@@ -11,6 +11,9 @@ import (
 // retryInterval is the pause before a failed commit is tried again, unless a new write comes first.
 const retryInterval = time.Second
 
+// stopGrace lets a commit that is under way at a stop finish, so that its fate is known and a last one can follow.
+const stopGrace = time.Second
+
 // Change is a write whose value is produced on the Writer's goroutine, and only if no later change replaces it.
 // A nil Encode deletes the key.
 type Change struct {
@@ -63,6 +66,9 @@ func (w *Writer) merge(changes []Change) {
 
 // Run commits until ctx ends or leadership is lost. It tells report the outcome of every commit.
 func (w *Writer) Run(ctx context.Context, report func(error)) error {
+	commits, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, abandon) })()
 	var retry <-chan time.Time
 	for {
 		select {
@@ -71,7 +77,7 @@ func (w *Writer) Run(ctx context.Context, report func(error)) error {
 		case <-w.wake:
 		case <-retry:
 		}
-		err := w.Flush(ctx)
+		err := w.Flush(commits)
 		if errors.Is(err, ErrNotLeader) {
 			return err
 		}

@@ -122,6 +122,9 @@ func TestChaos(t *testing.T) {
 		server := httptest.NewServer(links[i])
 		t.Cleanup(server.Close)
 		p.Configure(i, rig.Props{"clew.store.etcd.endpoints": server.URL})
+		// A stopped process in the test's own group would get SIGHUP whenever a client exits and orphans that group.
+		attributes := *cmp.Or(p.RMs[i].Command.SysProcAttr, &syscall.SysProcAttr{})
+		attributes.Setsid, p.RMs[i].Command.SysProcAttr = true, &attributes
 	}
 	rig.Check(t, p.Start())
 	w := startWork(t, p)
@@ -190,8 +193,9 @@ func startWork(t *testing.T, p *rig.Pair) *work {
 		fmt.Sprintf("mktemp %[1]s/started.XXXXXX; until [ -e %[1]s/go ]; do sleep 0.5; done", w.dir)))
 	rig.Check(t, w.long.Launch())
 	rig.Eventually(t, "the long job's tasks", func() bool { return w.started() == longTasks })
+	client := dial(t, p.Addrs[0].Client, p.Addrs[1].Client)
 	t.Cleanup(w.stop)
-	w.streams.Go(w.submitAndKill)
+	w.streams.Go(func() { w.submitAndKill(client) })
 	w.streams.Go(w.runShortJobs)
 	return w
 }
@@ -201,8 +205,7 @@ func (w *work) started() int {
 	return len(marks)
 }
 
-func (w *work) submitAndKill() {
-	client := dial(w.t, w.pair.Addrs[0].Client, w.pair.Addrs[1].Client)
+func (w *work) submitAndKill(client *ipc.Client) {
 	for ; !w.stopping.Load(); time.Sleep(50 * time.Millisecond) {
 		id, err := submitIdle(w.t, client)
 		if err == nil {

@@ -127,7 +127,7 @@ var errHTTP = errors.New("this is a Hadoop RPC port, not a web port")
 func (c *serverConn) refuse(conn *net.TCPConn, err error) {
 	if config := &c.server.config; config.Refused != nil && (errors.Is(err, AccessControl) || errors.Is(err, InvalidToken)) {
 		config.Refused(c.caller.Peer, err)
-	} else {
+	} else if !errors.Is(err, Standby) { // clients find the active server by trying each
 		config.Log.Warn("closing an RPC connection", "peer", c.caller.Peer, "port", c.caller.Local.Port(), "error", err)
 	}
 	if errors.Is(err, errHTTP) {
