@@ -41,9 +41,12 @@ func gate() (dir, script string) {
 
 func awaitUpload(t *testing.T, c *rig.Cluster, tag string) (id string) {
 	t.Helper()
-	return c.AwaitApp(t, tag, func(app *yarnpb.ApplicationReport) bool {
+	rig.Eventually(t, "the upload of the logs", func() bool {
+		app := c.AwaitApp(t, tag, rig.Ended)
+		id = app.GetApplicationId().ID().String()
 		return app.GetLogAggregationStatus() == yarnpb.LogAggregationStatus_LOG_SUCCEEDED
-	}).GetApplicationId().ID().String()
+	})
+	return id
 }
 
 func yarnLogs(t *testing.T, c *rig.Cluster, id string, args ...string) string {
