@@ -16,7 +16,8 @@ func (r *placer) admitCapacity(mapped string) (Decision, error) {
 		r.note(Label{Rule: "queue " + r.asked()}, "is %s", path)
 	}
 	priority, err := r.Policy.Priority(r.User, path, r.Submission.Priority)
-	if err == nil && r.ACLsEnabled {
+	// As in Hadoop, a path whose parents cannot be created has no ACLs to fail: it is an unknown queue.
+	if _, hasParent := r.tree.Find(parentOf(path)); err == nil && r.ACLsEnabled && (hasParent || path == "root" || r.checkCreation(path) == nil) {
 		err = r.checkSubmit(path)
 	}
 	if err == nil {

@@ -23,7 +23,7 @@ const watchCard = watch => card('Watch', facts([
 
 /** @param {any[]} changes */
 const changeTable = changes => table([
-  ['Figure', change => twoLines(change.figure, change.queue || 'cluster'), 'grow wrap'],
+  ['Figure', change => twoLines(change.figure, change.queue || 'cluster'), 'wrap'],
   ['Before', change => change.old, 'wrap'],
   ['After', change => change.new, 'wrap'],
 ], changes.slice(0, maxRows), 'No guarantee, limit or rule differs.');

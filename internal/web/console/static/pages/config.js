@@ -24,7 +24,7 @@ export default {
       card('Versions', [table([
         ['Version', v => twoLines(h('a', {href: `#/config/${v.number}`}, `Version ${v.number}`), time(v.timeMs))],
         ['By', v => twoLines(v.author, v.route), 'wide'],
-        ['State', v => (v.number === status.current || v.watch) && [v.number === status.current && badge('good', 'in force'), watchBadge(v.watch)], 'wrap'],
+        ['State', v => (v.number === status.current || v.watch) && [v.number === status.current && badge('good', 'in force'), watchBadge(v.watch)]],
         ['Note', v => v.note, 'grow wrap wide'],
       ], status.versions.slice(offset, offset + limit)), pager({total: status.versions.length, offset, limit})]),
     ];
