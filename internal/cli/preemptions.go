@@ -20,6 +20,7 @@ import (
 func newPreemptionsCommand() *cobra.Command {
 	var since, queue string
 	var limit uint
+	var effect bool
 	cmd := addJSONFlag(&cobra.Command{
 		Use:   "preemptions",
 		Short: "List preemptions with their cost, and each queue's time to guarantee",
@@ -39,6 +40,9 @@ the two. It is measured with preemption off too. An episode that is still open c
 			}
 			var reply web.Preemptions
 			query := url.Values{"since": {strconv.FormatInt(max(from.UnixMilli(), 0), 10)}, "queue": {queue}, "limit": {fmt.Sprint(limit)}}
+			if effect {
+				return showEffect(cmd, c, query)
+			}
 			if err := c.Get(cmd.Context(), "/clew/v1/preemptions", query, &reply); err != nil {
 				return err
 			}
@@ -48,6 +52,7 @@ the two. It is measured with preemption off too. An episode that is still open c
 	cmd.Flags().StringVar(&since, "since", "24h", "start at this `time`, or this long ago")
 	cmd.Flags().StringVar(&queue, "queue", "", "only what this `queue`, or one below it, gained or lost")
 	cmd.Flags().UintVar(&limit, "limit", 50, "list at most so many entries; the sums cover all")
+	cmd.Flags().BoolVar(&effect, "effect", false, "say whether preemption helped, by replaying the period with and without it")
 	_ = cmd.RegisterFlagCompletionFunc("queue", completeQueues)
 	return cmd
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/clew-project/clew/internal/scheduler"
 )
@@ -39,6 +40,16 @@ func (h *History) Ledger(ctx context.Context, fromMs, toMs int64) (records []sch
 	slices.SortStableFunc(records, func(a, b scheduler.PreemptionRecord) int { return cmp.Compare(a.AtMs, b.AtMs) })
 	slices.SortStableFunc(episodes, func(a, b scheduler.Episode) int { return cmp.Compare(a.EndMs, b.EndMs) })
 	return records, episodes, err
+}
+
+// DetailSinceMs returns the start of the first day of which detail may still be kept.
+func (h *History) DetailSinceMs() int64 {
+	sinceMs := time.Now().UnixMilli()
+	files, _ := h.writer.dir.list()
+	if i := slices.IndexFunc(files, func(f file) bool { return f.stream.isDetail() }); i >= 0 {
+		sinceMs = files[i].dayMs
+	}
+	return sinceMs
 }
 
 const maxLedgerRecords = 500_000

@@ -331,7 +331,7 @@ func (w *workload) cut(running []cluster.Container, nowMs int64) *workload {
 func (w *workload) app(types resource.Types) *trace.App {
 	a := &trace.App{
 		SubmitMs: w.SubmitMs, ID: w.ID.String(), Name: w.Name, Type: w.Type, User: w.User, Queue: w.queue, Tags: w.Tags,
-		Priority: w.report.Priority, RecordedMs: w.finishMs - w.SubmitMs, Partial: w.partial,
+		Priority: w.report.Priority, RecordedMs: w.finishMs - w.SubmitMs, RecordedDelayMs: w.job(w.report.Waits, 0).StartDelayMs, Partial: w.partial,
 	}
 	if !w.Unmanaged() {
 		row := &w.Master[0]

@@ -175,7 +175,7 @@ func (p plan) lapsed() bool {
 		return a.gone
 	case a.over:
 		return true
-	case p.action == endTask:
+	case p.action == endTask && a.losses > 0:
 		_, runs := a.tasks[p.key]
 		return !runs
 	case p.action == endPhase:

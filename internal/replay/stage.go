@@ -105,7 +105,20 @@ func (s *sim) granted(a *app, k *cluster.Container) {
 	default:
 		runMs := st.nextRunMs()
 		st.running, a.tasks[key] = st.running+1, task{runMs}
-		s.agenda.push(plan{atMs: startMs + runMs, app: a, key: key, stage: i, action: endTask})
+		s.agenda.push(plan{atMs: endOf(startMs, runMs), app: a, key: key, stage: i, action: endTask})
+	}
+}
+
+// endOf moves the end of a long run, by at most 0.5% of it, to the nearest second or tenth. Those that end together are
+// one batch, as they are in a node's heartbeat, and a batch costs the scheduler little more than one container does.
+func endOf(startMs, runMs int64) int64 {
+	switch endMs := startMs + runMs; {
+	case runMs >= 100_000:
+		return (endMs + 500) / 1000 * 1000
+	case runMs >= 10_000:
+		return (endMs + 50) / 100 * 100
+	default:
+		return endMs
 	}
 }
 

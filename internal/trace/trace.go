@@ -102,8 +102,9 @@ type App struct {
 	TailMs int64 `json:"tailMs,omitempty"`
 	// GiveUpMs, if positive, ends an application whose master has no container that long after submission.
 	GiveUpMs int64 `json:"giveUpMs,omitempty"`
-	// RecordedMs is how long it took, from submission to its end, where that is known. A replay does not use it.
-	RecordedMs int64 `json:"recordedMs,omitempty"`
+	// These are its completion time and start delay when it was recorded. A replay does not use them.
+	RecordedMs      int64 `json:"recordedMs,omitempty"`
+	RecordedDelayMs int64 `json:"recordedDelayMs,omitempty"`
 	// Partial marks an application that was only seen for part of its life.
 	Partial bool `json:"partial,omitempty"`
 }

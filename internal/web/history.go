@@ -11,7 +11,9 @@ import (
 	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/history"
 	"github.com/clew-project/clew/internal/human"
+	"github.com/clew-project/clew/internal/ledger"
 	"github.com/clew-project/clew/internal/queueconf"
+	"github.com/clew-project/clew/internal/report"
 	"github.com/clew-project/clew/internal/resourcemanager"
 	"github.com/clew-project/clew/internal/sla"
 	"github.com/clew-project/clew/internal/trace"
@@ -51,6 +53,8 @@ func (s *Server) historyRoutes() []route.Route {
 	return []route.Route{
 		route.Get("/clew/v1/usage", route.Anyone, s.query(route.JSON(s.usage))),
 		route.Get("/clew/v1/trace", route.Admin, s.query(s.sendTrace)),
+		serveText("/console/charts.js", "text/javascript", report.Script),
+		serveText("/console/charts.css", "text/css", report.ChartStyle),
 	}
 }
 
@@ -167,6 +171,31 @@ func (s *Server) writeSLAMetrics(_ *route.Request, w *metrics.Writer) {
 	write(w.Counter("clew_sla_apps_total", "Finished applications that an SLA covers."), finished, func(r sla.Result) int64 { return r.Jobs })
 	write(w.Counter("clew_sla_misses_total", "Finished applications that broke an SLA's limit."), finished, misses)
 	write(w.Gauge("clew_sla_overdue_apps", "Live applications that have broken an SLA's limit."), running, misses)
+}
+
+// addEarlierLedger adds from history what came before the ledger in memory begins.
+func (s *Server) addEarlierLedger(ctx context.Context, in *ledger.Input, reply *Preemptions) error {
+	if s.history == nil || in.SinceMs >= reply.KnownSinceMs {
+		return nil
+	}
+	records, episodes, err := s.history.Ledger(ctx, in.SinceMs, reply.KnownSinceMs)
+	if errors.Is(err, history.ErrTooMuch) {
+		return nil // KnownSinceMs says what the answer covers
+	}
+	for i := range records {
+		records[i].Open = false // if it still is, the ledger in memory has it too
+	}
+	in.Records, in.Episodes = append(records, in.Records...), append(episodes, in.Episodes...)
+	reply.KnownSinceMs = min(reply.KnownSinceMs, s.history.DetailSinceMs())
+	return err
+}
+
+// serveText serves one of the files that the console shares with reports.
+func serveText(path, contentType, text string) route.Route {
+	return route.Always(path, func(r *route.Request) error {
+		r.Send(http.StatusOK, contentType+"; charset=utf-8", []byte(text))
+		return nil
+	})
 }
 
 // judge is the versions.Judge of a watch over a new configuration.

@@ -67,6 +67,9 @@ func (s *Server) listPreemptions(r *route.Request) (*Preemptions, error) {
 	if lastMs > 0 {
 		in.SinceMs = max(in.NowMs-lastMs, 0)
 	}
+	if err := s.addEarlierLedger(r.Context(), &in, reply); err != nil {
+		return nil, err
+	}
 	if reply.Report = ledger.Summarize(in); !r.Session.MayListAll() {
 		hideOthers(reply.Entries, r.Visitor.User)
 	}
