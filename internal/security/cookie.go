@@ -14,7 +14,8 @@ import (
 )
 
 // Hadoop's own HTTP clients, such as `yarn logs`, log in with an OPTIONS request and then send only the cookie that it
-// sets. No other request sets one: a browser would show it to every port of the host, applications' pages included.
+// sets. Python's yarn-api-client does the same with a GET that has user.name. A browser never gets one: it would show it
+// to every port of the host, applications' pages included.
 
 const (
 	cookieName     = "hadoop.auth"
@@ -60,3 +61,13 @@ func (p *Policy) logIn(w http.ResponseWriter, v Visitor) {
 	}
 	p.setCookie(w, cmp.Or(v.RealUser, v.User), time.Now().Add(cookieLifetime))
 }
+
+// rememberName gives a script that names itself under simple authentication the cookie, for as long as Hadoop does.
+func (p *Policy) rememberName(w http.ResponseWriter, r *http.Request, v Visitor) {
+	if v.User != "" && !p.negotiates && !IsBrowser(r) && r.URL.Query().Get("user.name") != "" {
+		p.setCookie(w, cmp.Or(v.RealUser, v.User), time.Now().Add(10*time.Hour))
+	}
+}
+
+// IsBrowser reports whether a request says that it comes from a browser.
+func IsBrowser(r *http.Request) bool { return strings.HasPrefix(r.UserAgent(), "Mozilla/") }

@@ -281,7 +281,9 @@ func TestCookieLogin(t *testing.T) {
 	server := serveWeb(t, p)
 	cookieOf := func(method, path string) string {
 		w := httptest.NewRecorder()
-		server.Config.Handler.ServeHTTP(w, httptest.NewRequest(method, "http://localhost"+path, nil))
+		r := httptest.NewRequest(method, "http://localhost"+path, nil)
+		r.Header.Set("User-Agent", "Mozilla/5.0")
+		server.Config.Handler.ServeHTTP(w, r)
 		value, _, _ := strings.Cut(w.Header().Get("Set-Cookie"), ";")
 		return value
 	}

@@ -123,6 +123,7 @@ func (p *Policy) Authenticate(next http.Handler) http.Handler {
 			p.logIn(w, v)
 			return
 		}
+		p.rememberName(w, r, v)
 		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), visitorKey{}, v)))
 	})
 }
@@ -140,7 +141,7 @@ func (p *Policy) identify(w http.ResponseWriter, r *http.Request) (v Visitor, st
 	query := r.URL.Query()
 	switch known := p.cookieUser(r); {
 	case v.whyAnonymous != nil:
-	case known != "":
+	case known != "" && (p.negotiates || query.Get("user.name") == ""):
 		v.User = known
 	case p.negotiates:
 		v.User, err = p.negotiate(w, r, v.peer)
