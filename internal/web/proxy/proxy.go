@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -115,15 +116,26 @@ func rememberUser(next http.Handler) http.Handler {
 
 // show lets in an anonymous visitor only where the ACLs let in everyone.
 func (p *Proxy) show(r *route.Request) error {
-	if !r.Session.MayView(r.App) {
+	switch acts := isAction(r.PathValue("rest")); {
+	case !r.Session.MayView(r.App), acts && (r.Visitor.User == "" || !r.Session.MayModify(r.App)):
 		return refuse(r)
-	}
-	// Spark kills a job on a GET with a query, which a link on another site must not bring about.
-	if r.Header.Get("Sec-Fetch-Site") == "cross-site" && withoutIdentity(r.URL.RawQuery) != "" {
-		http.Redirect(r.Writer, r.Request, base(r)+"/", http.StatusFound)
-		return nil
+	case acts && security.IsBrowser(r.Request) && !fromOwnPage(r):
+		return route.Errorf(http.StatusForbidden, "a page on another site cannot act here")
 	}
 	return p.forward(r)
+}
+
+// isAction knows the paths at which Spark and Flink end a job on a GET, because Hadoop's proxy takes no POST.
+func isAction(path string) bool {
+	return slices.ContainsFunc(strings.FieldsFunc(path, func(c rune) bool { return c == '/' || c == ';' }), func(part string) bool {
+		return part == "kill" || part == "yarn-cancel" || part == "yarn-stop"
+	})
+}
+
+// fromOwnPage also looks at the Referer, since browsers send Sec-Fetch-Site only over HTTPS or loopback.
+func fromOwnPage(r *route.Request) bool {
+	referer, err := url.Parse(r.Referer())
+	return r.Header.Get("Sec-Fetch-Site") == "same-origin" || err == nil && referer.Host == r.Host
 }
 
 // refuse sends a browser that has given no name to the console, which asks for one and comes back.
@@ -131,8 +143,8 @@ func refuse(r *route.Request) error {
 	err := r.Visitor.RequireUser(r.Writer)
 	switch {
 	case err == nil:
-		return route.Errorf(http.StatusForbidden, "user %s may not view %s", r.Visitor.User, r.App.Submission.ID)
-	case r.Writer.Header().Get("WWW-Authenticate") == "PseudoAuth" && strings.Contains(r.Header.Get("Accept"), "text/html"):
+		return route.Errorf(http.StatusForbidden, "the ACLs of %[2]s do not let user %[1]s do this", r.Visitor.User, r.App.Submission.ID)
+	case r.Writer.Header().Get("WWW-Authenticate") == "PseudoAuth" && strings.Contains(r.Header.Get("Accept"), "text/html") && !r.Session.MayView(r.App):
 		return toConsole(r, "/ui")
 	}
 	return route.Errorf(http.StatusUnauthorized, "%v", err)
@@ -188,7 +200,7 @@ func pageOf(home *url.URL, rest, query string) *url.URL {
 func withoutIdentity(query string) string {
 	var kept []string
 	for pair := range strings.SplitSeq(query, "&") {
-		if name, _, _ := strings.Cut(pair, "="); name != "" && name != "user.name" && name != "doAs" {
+		if name, _, _ := strings.Cut(pair, "="); name != "" && name != "user.name" && name != "doAs" && name != route.SignedIn {
 			kept = append(kept, pair)
 		}
 	}

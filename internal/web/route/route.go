@@ -106,12 +106,15 @@ func (t *Table) serve(route *Route, w http.ResponseWriter, request *http.Request
 	r.Fail(err)
 }
 
+// SignedIn is a query parameter that refuses anonymity. A browser shows its Kerberos ticket only when it is challenged.
+const SignedIn = "signed-in"
+
 // admit checks the caller's rights, and fills in the session and the application.
 func (r *Request) admit(route *Route) error {
 	if route.OnStandby {
 		return nil
 	}
-	if route.Access != Anyone {
+	if route.Access != Anyone || r.Query.Has(SignedIn) {
 		if err := r.Visitor.RequireUser(r.Writer); err != nil {
 			return Errorf(http.StatusUnauthorized, "%v", err)
 		}

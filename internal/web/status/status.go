@@ -22,7 +22,6 @@ func Routes(recorder *figures.Recorder) []route.Route {
 	return []route.Route{
 		route.Get("/clew/v1/cluster", route.Anyone, route.JSON(a.cluster)),
 		route.Get("/clew/v1/visitor", route.Anyone, route.JSON(visitor)),
-		route.Get("/clew/v1/sign-in", route.User, route.JSON(visitor)),
 		route.Get("/clew/v1/queues", route.Anyone, route.JSON(a.queues)),
 		route.Get("/clew/v1/queues/{queue}", route.Anyone, route.JSON(a.queuePage)),
 		route.Get("/clew/v1/apps", route.Anyone, route.JSON(listApps)),

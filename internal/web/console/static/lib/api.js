@@ -22,7 +22,7 @@ export function queryString(query) {
 
 /** @param {string} path @param {Query} query @returns {string} */
 export function address(path, query = {}) {
-  return path + queryString({...query, 'user.name': claimedName()});
+  return path + queryString({'user.name': claimedName(), 'signed-in': claimedName() && 1, ...query});
 }
 
 /** A refusal by the ResourceManager. */

@@ -15,7 +15,7 @@ export function appTable(page, ifNone) {
   return table([
     ['Application', app => twoLines(h('span.name', {title: app.name}, appLink(app.id, app.name)), h('span.id', app.id))],
     ['User and queue', app => twoLines(app.user, queueLink(app.queue)), 'wide'],
-    ['State', appState],
+    ['State', app => [appState(app), app.waitClass && h('div.narrow', classBadge(app.waitClass))]],
     ['Waits for', waits, 'grow wide'],
     ['Holds', app => app.containers > 0 && amounts(app.allocated), 'num wide'],
     ['Age', app => twoLines(duration((app.finishMs || page.nowMs) - app.submitMs), time(app.submitMs)), 'num wide'],

@@ -31,8 +31,10 @@ export function ask({title, body, action, danger}, act) {
 
 /** Under Kerberos the browser answers the challenge itself. Otherwise the cluster believes the name that is given. */
 export async function signIn() {
-  if ((await get('/visitor').catch(() => ({}))).kerberos) {
-    ask({title: 'Sign in', body: h('p', 'Your browser will present its Kerberos ticket.'), action: 'Sign in'}, () => get('/sign-in'));
+  if ((await get('/visitor', {'signed-in': 0}).catch(() => ({}))).kerberos) {
+    claimName(''); // in case the ticket has expired, and the visitor cancels
+    const showTicket = async () => claimName((await get('/visitor', {'signed-in': 1})).user);
+    ask({title: 'Sign in', body: h('p', 'Your browser will present its Kerberos ticket.'), action: 'Sign in'}, showTicket);
     return;
   }
   const body = [

@@ -50,7 +50,7 @@ export default {
           `${number(cluster.apps.ACCEPTED)} accepted · ${number(cluster.apps.FINISHED)} finished · ${number(cluster.apps.FAILED)} failed`, '#/apps'),
         tile('Nodes', [number(cluster.nodes.RUNNING), h('small', ' running')], [plural(cluster.containers, 'container'), ...otherNodes].join(' · '), '#/nodes')),
       card('Waiting now', waiting.apps ? waiting.groups.slice(0, shownRows).map(waitRow) : empty('Nothing is waiting.'),
-        waiting.apps > 0 && h('a', {href: '#/apps?state=waiting&sort=wait'}, `All ${plural(waiting.apps, 'waiting application')}`)),
+        waiting.apps > 0 && h('a', {href: '#/apps?state=waiting&sort=wait'}, plural(waiting.apps, 'waiting application'))),
       card(leaves.length > shownRows ? 'Busiest queues' : 'Queues', queueTable(tree, leaves.slice(0, shownRows), {type: MEMORY}), [legend(), h('a', {href: '#/queues'}, 'All queues')]),
       card('Largest applications', appTable(apps, 'No application is running.'), h('a', {href: '#/apps'}, 'All applications')),
     ];

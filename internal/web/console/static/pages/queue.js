@@ -1,7 +1,7 @@
 import {get, path} from '../lib/api.js';
 import {appTable} from '../lib/apps.js';
 import {h} from '../lib/dom.js';
-import {MEMORY, amounts, memory, plural} from '../lib/format.js';
+import {MEMORY, amounts, memory} from '../lib/format.js';
 import {card, choice, heading, meter, sourceOf, stateBadge, table} from '../lib/parts.js';
 import {legend, queueBar, queueTable} from '../lib/queues.js';
 
@@ -44,16 +44,16 @@ export default {
   async render({name}, {partition}) {
     const page = await get(path`/queues/${name}`, {partition});
     const [queue, ...below] = page.queues;
-    const apps = await get('/apps', {queue: queue.path, state: 'active', sort: 'wait', limit: 10});
+    const apps = await get('/apps', {queue: queue.path, state: 'active', sort: 'wait', limit: 5});
     return [
       heading([breadcrumbs(queue.path), stateBadge(queue.state)], `${queue.dynamic ? 'Auto-created' : 'Configured'} ${queue.leaf ? 'leaf' : 'parent'} queue`,
         [page.partitions.length > 1 && choice('partition', page.partitions.map(label => [label, label || 'Default partition'])),
           h('a.button', {href: path`#/preemptions?queue=${queue.path}`}, 'Preemptions')]),
-      card(null, h('div.body.large', h('p.lead', summary(queue)), queueBar(queue, MEMORY, page.total[MEMORY]), legend())),
+      card(null, h('div.body.large', h('p.lead', summary(queue)), queueBar(queue, MEMORY, Math.max(queue.maximum[MEMORY], queue.allocated[MEMORY])), legend())),
       below.length > 0 && card('Queues below', queueTable(page, below.slice(0, shownRows), {type: MEMORY})),
-      h('div.masonry', page.sections.map(sectionCard)),
       page.users.length > 0 && card('Users', userTable(page.users)),
-      card('Applications', appTable(apps, 'No application is in this queue.'), h('a', {href: path`#/apps?queue=${queue.path}`}, `All ${plural(apps.counts.all, 'application')}`)),
+      card('Applications', appTable(apps, 'No application is in this queue.'), h('a', {href: path`#/apps?queue=${queue.path}`}, 'All its applications')),
+      h('div.masonry', page.sections.map(sectionCard)),
     ];
   },
 };

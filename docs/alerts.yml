@@ -1,0 +1,60 @@
+# Example alert rules for Prometheus. The thresholds are starting points; docs/monitoring.md describes the series.
+groups:
+  - name: clew
+    rules:
+      - alert: ClewNoActiveResourceManager
+        expr: absent(clew_active == 1)
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: No ResourceManager is active, so nothing new can start.
+
+      - alert: ClewStoreFailing
+        expr: clew_store_failing == 1
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: The recovery store cannot be written, so submissions are refused.
+
+      - alert: ClewApplicationsCannotStart
+        expr: clew_queue_longest_wait_seconds{class=~"admission|starting"} > 600 and on (instance, queue) clew_queue_info{kind="leaf"}
+        labels: {severity: page}
+        annotations:
+          summary: "An application in {{ $labels.queue }} has waited {{ $value | humanizeDuration }} to start."
+          description: Run `clew why` for the cause and the setting to change.
+
+      - alert: ClewRequestsFitNoNode
+        expr: clew_queue_waiting_apps{class="placement"} > 0 and on (instance, queue) clew_queue_info{kind="leaf"}
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Work in {{ $labels.queue }} has quota, but no node takes it."
+
+      - alert: ClewQueueBelowGuarantee
+        expr: clew_queue_below_guarantee_seconds > 900
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.queue }} has waited {{ $value | humanizeDuration }} for its guarantee."
+
+      - alert: ClewPreemptionIsCostly
+        expr: >-
+          rate(clew_queue_preempted_work_seconds_total{queue="root", mode="killed", resource="memory-mb"}[1h])
+          / on (instance) sum by (instance) (clew_cluster_capacity{resource="memory-mb"}) > 0.05
+        labels: {severity: ticket}
+        annotations:
+          summary: "Preemption threw away {{ $value | humanizePercentage }} of the cluster's last hour."
+          description: "`clew preemptions` lists the victims."
+
+      - alert: ClewNodesDown
+        expr: sum by (instance) (clew_nodes{state=~"unhealthy|lost"}) / sum by (instance) (clew_nodes{state=~"running|unhealthy|lost"}) > 0.1
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the nodes are unhealthy or lost."
+
+      - alert: ClewSchedulerSaturated
+        expr: rate(clew_scheduler_batch_seconds_sum[5m]) > 0.8
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "The scheduling loop is busy {{ $value | humanizePercentage }} of the time."
