@@ -113,7 +113,8 @@ func (w *workload) recover(launchMs int64) {
 
 func (w *workload) registered(nowMs int64) {
 	if w.RegisteredMs < 0 {
-		w.RegisteredMs, w.movedMs, w.masterStartMs = nowMs, nowMs, nowMs-w.masterGrantMs
+		// A master that is granted while the submission is being stored comes before the first event seen here.
+		w.RegisteredMs, w.movedMs, w.masterStartMs = nowMs, nowMs, nowMs-cmp.Or(w.masterGrantMs, w.SubmitMs)
 	}
 }
 
