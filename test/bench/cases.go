@@ -70,7 +70,7 @@ func allCases() []benchCase {
 	return []benchCase{
 		{"fifo", "FIFO; 1,000 nodes, 1,000 applications", withDefault, fifo(), throughput(saturated)},
 		{"capacity", "Capacity; 1,000 nodes, 1,000 applications, 50 queues", withBothKinds, capacity(plain), throughput(saturated)},
-		{"fair", "Fair; 1,000 nodes, 1,000 applications, 50 queues", withBothKinds, fair(teams), throughput(saturated)},
+		{"fair", "Fair; 1,000 nodes, 1,000 applications, 50 queues", withTuned, fair(teams), throughput(saturated)},
 		{"limits", "Capacity with user limits, DRF and labels; 1,000 queues, 2,000 users", withTuned, capacity(queueTree(1000, userLimits, label).With(drf)), throughput(limited)},
 		{"fair-users", "Fair; 1,000 per-user queues", withTuned, fair(0), throughput(perUser)},
 		{"capacity-100", "Capacity; 100 nodes", withTuned, capacity(plain), throughput(fewNodes)},
@@ -80,6 +80,7 @@ func allCases() []benchCase {
 		{"users", "Capacity; 5,000 users at their limits", nil, capacity(queueTree(teams, userLimits, "")), throughput(crowded)},
 		{"shapes", "Capacity with DRF; 64 request shapes", nil, capacity(plain.With(drf)), throughput(shaped)},
 		{"locality", "Capacity; each ask names 32 hosts", nil, capacity(plain), throughput(local)},
+		{"monitor", "Capacity with preemption on; containers end before any is killed", nil, withMonitor(capacity(plain)), throughput(saturated)},
 		{"latency", "Capacity at 2,000 containers/s, with room free", withBatched, without(defaultSide, capacity(plain)), latency},
 		{"memory", "Capacity at 2,000 containers/s, Hadoop on a small heap", withBatched, without(defaultSide, capacity(plain)), memory},
 		{"burst", "10,000 submissions at once", nil, untuned(capacity(plain.With(rig.Props{"maximum-applications": "100000"}))), burst(10000)},
@@ -88,7 +89,7 @@ func allCases() []benchCase {
 		{"failover", "`kill -9` of the active one of a pair; 1,000 nodes, 1,000 applications", withDefault, recoverySides(capacity(plain)), failover},
 		{"idle", "One ResourceManager and one NodeManager, idle", withDefault, untuned(realNodes(1)), idle},
 		{"shell", "Four `hostname`s, each side's own distributed shell", withBothKinds, realNodes(2), smallJob},
-		{"launch", "One NodeManager starting `echo`", withDefault, nodeSides(), launch},
+		{"launch", "One NodeManager starting `echo`", nil, nodeSides(), launch},
 		{"shuffle", "One NodeManager serving 256 KB partitions to 8 reducers", nil, nodeSides(), shuffle},
 		{"spark", "A small PySpark job, two executors", nil, realNodes(2), sparkJob},
 		{"mapreduce", "The `pi` example, four maps", nil, realNodes(2), mapReduceJob},
@@ -221,6 +222,14 @@ func realNodes(count int) map[side]rig.Config {
 		defaultSide: {RM: rig.Hadoop, NMs: slices.Repeat([]rig.Impl{rig.Hadoop}, count), LogLevel: "WARN"},
 	}
 	sides[tunedSide] = tuned(sides, rig.Props{"yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": "100"})
+	return sides
+}
+
+func withMonitor(sides map[side]rig.Config) map[side]rig.Config {
+	for s, config := range sides {
+		config.Yarn = config.Yarn.With(rig.Props{"yarn.resourcemanager.scheduler.monitor.enable": "true"})
+		sides[s] = config
+	}
 	return sides
 }
 

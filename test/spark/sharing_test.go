@@ -93,8 +93,12 @@ func TestPreemption(t *testing.T) {
 	urgent.checkWaiting()
 
 	c.Reconfigure(t, rig.Props{preemptionKeys + "observe_only": "false"})
+	enabled := time.Now()
 	urgent.checkSums()
-	urgent.stop()
+	// A round and the wait before a kill make 1.5 s. The rest allows for a busy machine, and is less than Hadoop's defaults.
+	if waited := time.UnixMilli(urgent.stop().GetLaunchTime()).Sub(enabled); waited > 12*time.Second {
+		t.Errorf("the second job's master started %v after preemption was turned on", waited)
+	}
 	openGate(gate)
 	if got := held(); got != "6" {
 		t.Errorf("the long job's sum of 1 to 3 is %s", got)
