@@ -108,10 +108,11 @@ func (r *recorder) observe(events []cluster.Event) {
 	}
 }
 
-// workloadOf returns nil for an application that has been written off already.
+// workloadOf returns nil for an application that has been written off already. A master can get its
+// container before its submission is stored, and so before AppSubmitted.
 func (r *recorder) workloadOf(e *cluster.Event) *workload {
 	w := r.apps[e.App]
-	if w == nil && (e.Kind == cluster.AppSubmitted || e.Kind == cluster.AppRecovered || e.Kind == cluster.AppEnded) {
+	if w == nil && (e.Kind == cluster.AppSubmitted || e.Kind == cluster.AppRecovered || e.Kind == cluster.AppEnded || e.Kind == cluster.ContainerGranted) {
 		w = newWorkload(e.App)
 		w.queue, r.apps[e.App] = e.Queue, w
 	}
@@ -199,6 +200,9 @@ func (r *recorder) charge(w *workload, report *cluster.AppReport, nowMs int64) {
 func (r *recorder) chargeLive(w *workload, nowMs int64) {
 	if report, err := r.cluster.App(w.ID); err == nil {
 		r.charge(w, report, nowMs)
+	} else { // its submission could not be stored
+		delete(r.apps, w.Submission)
+		r.last = nil
 	}
 }
 

@@ -117,18 +117,22 @@ func (h *History) coverage(ctx context.Context, p period, state *open) (period, 
 		seen = append(seen, period{f.fromMs, f.toMs})
 		return nil
 	})
+	gaps := h.writer.unwrittenGaps()
+	err = cmp.Or(err, scanLines(ctx, &h.writer.dir, gapsStream, p, func(g *trace.Gap) { gaps = append(gaps, *g) }))
+	for _, g := range gaps {
+		seen = append(seen, period{g.FromMs, g.ToMs})
+	}
 	slices.SortFunc(seen, func(a, b period) int { return cmp.Compare(a.fromMs, b.fromMs) })
 	if seen[0].fromMs < p.toMs {
 		p.fromMs = max(p.fromMs, seen[0].fromMs/human.MinuteMs*human.MinuteMs)
 	}
-	gaps, untilMs := h.writer.unwrittenGaps(), max(p.fromMs, min(seen[0].fromMs, p.fromMs+human.MinuteMs))
+	untilMs := max(p.fromMs, min(seen[0].fromMs, p.fromMs+human.MinuteMs))
 	for _, s := range seen {
 		if s.fromMs > untilMs {
 			gaps = append(gaps, trace.Gap{FromMs: untilMs, ToMs: s.fromMs, Reason: "nothing was recorded"})
 		}
 		untilMs = max(untilMs, s.toMs)
 	}
-	err = cmp.Or(err, scanLines(ctx, &h.writer.dir, gapsStream, p, func(g *trace.Gap) { gaps = append(gaps, *g) }))
 	return p, joinGaps(gaps, p), err
 }
 

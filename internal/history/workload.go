@@ -100,7 +100,7 @@ func keyOf(k *cluster.Container) int64 { return int64(min(k.Attempt, 127))<<56 |
 
 func newWorkload(s *cluster.Submission) *workload {
 	elastic := strings.EqualFold(s.Type, "SPARK") && !slices.Contains(s.Tags, trace.RigidTag) || slices.Contains(s.Tags, trace.ElasticTag)
-	return &workload{Submission: s, elastic: elastic, Milestones: sla.NoMilestones, asks: map[askKey]*ask{}}
+	return &workload{Submission: s, report: &cluster.AppReport{}, elastic: elastic, Milestones: sla.NoMilestones, asks: map[askKey]*ask{}}
 }
 
 // recover takes up an application whose start, and the containers that have ended since, were not seen.
