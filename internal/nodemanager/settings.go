@@ -109,6 +109,7 @@ func CheckSettings(site *conf.Config) conf.Problems {
 	}
 	r := all.Reader()
 	parseSettings(Options{Conf: site, Nodes: 1, Log: slog.New(slog.DiscardHandler)}, r)
+	r.Has("yarn.log-aggregation.retain-seconds") // ExpireLogs looks at it even with aggregation off
 	return r.Problems()
 }
 
