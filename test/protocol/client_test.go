@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -121,4 +122,20 @@ func TestCommandsOnHadoop(t *testing.T) {
 			t.Errorf("got %q and %v", line, cmd.ProcessState)
 		}
 	})
+}
+
+func TestOutputContinuesAcrossRestartsOfClew(t *testing.T) {
+	c := rig.StartFor(t, rig.Config{RM: rig.Clew, NMs: []rig.Impl{rig.Clew}, Yarn: rig.Props{"yarn.nodemanager.recovery.supervised": "true"}})
+	flag := filepath.Join(rig.TempDir("flag"), "go-on")
+	cmd, out := startJob(t, c, "until [ -e "+flag+" ]; do sleep 0.1; done; echo survived")
+	for _, d := range []*rig.Daemon{c.NMs[0].Daemon, c.RM} {
+		d.Kill()
+		rig.Check(t, d.Start())
+	}
+	rig.Check(t, c.NMs[0].Stop())
+	rig.Check(t, c.NMs[0].Start())
+	rig.WriteFiles(filepath.Dir(flag), map[string]string{"go-on": ""})
+	if rest, _ := io.ReadAll(out); string(rest) != "survived\n" || cmd.Wait() != nil {
+		t.Errorf("got %q and %v", rest, cmd.ProcessState)
+	}
 }
