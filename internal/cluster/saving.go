@@ -4,9 +4,10 @@ import "github.com/clew-project/clew/internal/ids"
 
 // Writes is one batch's changes to the store. Unless Number is zero, answer with Stored or StoreFailed, in order.
 type Writes struct {
-	Number      uint64
-	Apps        []*AppRecord
+	Number uint64
+	// RemovedApps come first: an id can be submitted again in the batch that removed it.
 	RemovedApps []ids.App
+	Apps        []*AppRecord
 	Nodes       []NodeChange
 }
 
@@ -79,7 +80,7 @@ func (c *Cluster) Stored(number uint64) {
 		}
 		if w.app.write <= number {
 			c.stored(w.app)
-		} else if w.app.Outcome == "" {
+		} else if len(w.app.attempts) > 0 {
 			c.accept(w.app) // it has changed since, but exists on disk
 		}
 	}

@@ -264,11 +264,11 @@ func (s *simulation) flush() {
 
 func (s *simulation) write(batches []Writes) {
 	for _, w := range batches {
-		for _, record := range w.Apps {
-			s.apps[record.Submission.ID], _ = json.Marshal(record)
-		}
 		for _, id := range w.RemovedApps {
 			delete(s.apps, id)
+		}
+		for _, record := range w.Apps {
+			s.apps[record.Submission.ID], _ = json.Marshal(record)
 		}
 		for _, n := range w.Nodes {
 			if s.stored[n.ID] = n.NodeRecord; n.Gone {

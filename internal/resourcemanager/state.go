@@ -135,6 +135,9 @@ func changes(writes *cluster.Writes, types resource.Types) (list []store.Change)
 	if len(types) == len(resource.DefaultTypes()) {
 		types = nil
 	}
+	for _, id := range writes.RemovedApps {
+		list = append(list, removal(id)...)
+	}
 	for _, record := range writes.Apps {
 		id, data := record.Submission.ID.String(), dataOf(record.Submission)
 		if record.Outcome == "" && !data.saved {
@@ -147,9 +150,6 @@ func changes(writes *cluster.Writes, types resource.Types) (list []store.Change)
 			data.saved = false
 			list = append(list, store.Change{Key: launchPrefix + id})
 		}
-	}
-	for _, id := range writes.RemovedApps {
-		list = append(list, removal(id)...)
 	}
 	for _, node := range writes.Nodes {
 		change := putJSON(nodePrefix+node.ID.String(), node.NodeRecord)
