@@ -230,7 +230,9 @@ func (s *Scheduler) askBlockers(k *ask, emit func(*Blocker) bool) {
 		return
 	}
 	if room := s.roomBlocker(k); room != nil {
-		emit(room)
+		if emit(room) && room.Code == Fragmented && s.hasLentRoom(k) {
+			emit(s.lentBlocker(k, resource.Memory))
+		}
 	} else if full && !bySetting {
 		emit(s.partitionBlocker(Reserved, k, resource.Memory))
 	}
@@ -322,6 +324,13 @@ func (s *Scheduler) fullBlocker(k *ask, d int) *Blocker {
 		}
 	}
 	return b
+}
+
+// hasLentRoom reports whether an ask is within its leaf's share, and the free room does not cover what is left of that share.
+func (s *Scheduler) hasLentRoom(k *ask) bool {
+	leaf := k.acct.leaf()
+	unusedMB := s.currentShare(leaf)[resource.Memory] - leaf.allocated()[resource.Memory]
+	return unusedMB >= k.shape.size[resource.Memory] && unusedMB > s.unallocated(leaf.part)[resource.Memory]
 }
 
 func (s *Scheduler) lentBlocker(k *ask, d int) *Blocker {

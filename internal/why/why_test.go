@@ -368,6 +368,15 @@ func TestReportNamesHoldersSettingAndLaterCauses(t *testing.T) {
 	}
 }
 
+func TestLentGuaranteeIsNamedBehindFragmentation(t *testing.T) {
+	s := newSite(t, twoQueues(nil))
+	s.addNodes(4, 8192).ask(s.submit("bob", "root.b", 6144), tasks(3, 6144))
+	causes := s.why(s.submit("ann", "root.a", 4096)).Causes
+	if len(causes) != 2 || causes[0].Code != scheduler.Fragmented || causes[1].Code != scheduler.GuaranteeLent {
+		t.Errorf("got %+v", causes)
+	}
+}
+
 func TestPlacementCountsNodesByCause(t *testing.T) {
 	s := newSite(t, twoQueues(nil))
 	fillNodes(s)
