@@ -88,7 +88,8 @@ func TestTheStandbyRedirectsAndSharesLabelsAndVersions(t *testing.T) {
 	}
 
 	rmadmin := func(args ...string) string { return rig.Run(t, p.Hadoop("yarn.client.cli.RMAdminCLI", args...)) }
-	rmadmin("-addToClusterNodeLabels", "gpu", "-replaceLabelsOnNode", "node1=gpu")
+	rmadmin("-addToClusterNodeLabels", "gpu")
+	rmadmin("-replaceLabelsOnNode", "node1=gpu")
 	changed := rig.CapacityFile(rig.Props{"root.queues": "default,etl", "root.default.capacity": "50", "root.etl.capacity": "50"})
 	rig.Run(t, p.Clew("config", "apply", filepath.Join(rig.WriteFiles(rig.TempDir("changed"), changed), "capacity-scheduler.xml")))
 
