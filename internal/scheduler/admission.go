@@ -162,6 +162,9 @@ func (s *Scheduler) countRunning(a *App, delta int) {
 	if a.queue.running.count == max(delta, 0) {
 		s.shareVersion++
 	}
+	if s.cfg.Policy == Capacity && !a.queue.reviewDue {
+		s.noteLastOffer(a.queue, delta < 0)
+	}
 	s.reviewAMs(a.queue)
 	if delta > 0 {
 		a.queue.usersAtArrival = max(a.queue.activeUsers+a.queue.waitingUsers, 1)
@@ -249,10 +252,6 @@ func (s *Scheduler) admit() {
 
 // admitMasters admits a Capacity leaf's waiting applications in order, skipping those that do not fit.
 func (s *Scheduler) admitMasters(q *Queue) {
-	home := q.accounts.in(s.home)
-	if home.ready[ownLane].root != nil && s.home.nodes.root != nil {
-		s.noteReach(q) // Hadoop would be offering it a node at every heartbeat
-	}
 	for leaf := range q.accounts.all {
 		leaf.lookAtAMLimit()
 	}
@@ -286,6 +285,18 @@ func (s *Scheduler) noteReach(q *Queue) {
 	if s.cfg.Policy == Capacity {
 		leaf := q.accounts.in(s.home)
 		leaf.am.reach = leaf.reach()
+	}
+}
+
+// noteLastOffer records the reach that Hadoop would have seen when it last offered a node to a leaf that asks: at the
+// last heartbeat or, on a full cluster, when a container last ended. An arrival on a full cluster leaves it as it was.
+func (s *Scheduler) noteLastOffer(q *Queue, departure bool) {
+	leaf, calc := q.accounts.in(s.home), &s.home.calc
+	switch asks := leaf.pending.count > int64(count(!departure)) && q.admitted > 0; {
+	case asks && s.home.nodes.root != nil:
+		s.noteReach(q)
+	case asks && departure:
+		leaf.am.reach = *calc.lesser(new(leaf.reach().Add(calc.minimum)), new(calc.scaleDown(&leaf.maximum, 1)))
 	}
 }
 
