@@ -29,15 +29,19 @@ var cast = []string{"alice", "bob", "carol", "dave"}
 type generator struct {
 	*rand.Rand
 	Kind
-	out       strings.Builder
-	leaves    []string
-	apps      []string
-	submitted int
-	slots     int
-	size      string // of every container, unless sizes are mixed
-	dominant  bool
+	out         strings.Builder
+	leaves      []string
+	apps        []string
+	queueOf     map[string]string
+	submitted   int
+	slots       int
+	vcoresPerGB int
+	size        string // of every container, unless sizes are mixed
+	dominant    bool
 	// moves lets applications change queue, and sets no limit on masters or running applications.
 	moves bool
+	// labelled gives Capacity a second partition, x.
+	labelled bool
 }
 
 // Generate returns the random scenario of a seed, without expectations. It makes contention as Hadoop's timing
@@ -46,7 +50,7 @@ type generator struct {
 // With one container size it stays clear of the differences in docs/differences.md that would otherwise end most
 // comparisons early: Capacity's maximums are whole numbers of containers, and Fair reserves no nodes.
 func Generate(seed uint64) *Script {
-	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), Kind: KindOf(seed)}
+	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), Kind: KindOf(seed), queueOf: map[string]string{}}
 	g.dominant = g.Policy != scheduler.FIFO && g.chance(35)
 	g.moves = g.Policy != scheduler.FIFO && g.chance(20)
 	g.size = pick(g, "1g", "1g", "1g", "2g", "1g,2")
@@ -113,7 +117,12 @@ func (g *generator) capacity() {
 	g.limit(85, "maximum-am-resource-percent = %v", 0.2, 0.35, 0.5, 1, 1)
 	g.limit(15, "user.max-parallel-apps = %v", 1, 2)
 	g.maybe(15, "maximum-applications = %v", 6, 12, 20)
-	g.capacityParent("root", pick(g, scheduler.Percent, scheduler.Percent, scheduler.Weight, scheduler.Absolute), 1)
+	unit := pick(g, scheduler.Percent, scheduler.Percent, scheduler.Weight, scheduler.Absolute)
+	g.labelled = unit == scheduler.Percent && g.chance(50)
+	g.capacityParent("root", unit, 1)
+	if g.labelled {
+		g.line("  root.accessible-node-labels.x.capacity = 100\nlabel x\nnodes 2 size=4g,8 label=x")
+	}
 }
 
 func (g *generator) capacityParent(path string, unit scheduler.Unit, ofCluster float64) {
@@ -135,6 +144,9 @@ func (g *generator) capacityParent(path string, unit scheduler.Unit, ofCluster f
 			g.line("  %s.capacity = %dw", child, percent)
 		default:
 			g.line("  %s.capacity = %d", child, percent)
+		}
+		if g.labelled { // in reverse, so that the partitions differ
+			g.line("  %s.%s.accessible-node-labels.x.capacity = %d", path, names[len(names)-1-i], percent)
 		}
 		if most := g.maximumPercent(path, percent); unit != scheduler.Absolute && most >= percent {
 			g.maybe(40, child+".maximum-capacity = %v", most)
@@ -209,9 +221,9 @@ func (g *generator) fairChildren(path string) {
 
 func (g *generator) workload() {
 	// Nodes differ in size, or the second order of heartbeats would only mirror the first.
-	vcoresPerGB := pick(g, 1, 2, 2)
+	g.vcoresPerGB = pick(g, 1, 2, 2)
 	for _, gigabytes := range pick(g, []int{6, 10}, []int{4, 4, 8}, []int{4, 6, 6}, []int{4, 12, 16}, []int{6, 8, 8, 10}) {
-		g.line("nodes 1 size=%dg,%d", gigabytes, gigabytes*vcoresPerGB)
+		g.line("nodes 1 size=%dg,%d", gigabytes, gigabytes*g.vcoresPerGB)
 		g.slots += gigabytes
 	}
 	g.figures(ConfiguredFigures[g.Policy])
@@ -259,11 +271,14 @@ func (g *generator) containerSize() string {
 func (g *generator) submit() {
 	g.submitted++
 	name := fmt.Sprintf("j%d", g.submitted)
-	g.apps = append(g.apps, name)
-	g.line("submit %s queue=%s user=%s am=%s priority=%d", name, pick(g, g.leaves...), pick(g, cast...), g.containerSize(), pick(g, 0, 0, 1, 3))
+	g.apps, g.queueOf[name] = append(g.apps, name), pick(g, g.leaves...)
+	g.line("submit %s queue=%s user=%s am=%s priority=%d", name, g.queueOf[name], pick(g, cast...), g.containerSize(), pick(g, 0, 0, 1, 3))
 }
 
 func (g *generator) ask(app string) {
+	if g.labelled && g.chance(50) {
+		g.line("ask %s %d size=%s priority=3 label=x", app, pick(g, 2, 20), g.containerSize())
+	}
 	g.line("ask %s %d size=%s priority=%d", app, pick(g, 2, 5, g.slots, 3*g.slots, 3*g.slots), g.containerSize(), pick(g, 1, 1, 1, 2))
 }
 
@@ -275,6 +290,8 @@ func (g *generator) act() {
 		g.ask(g.apps[len(g.apps)-1])
 	case roll < 35:
 		g.ask(app)
+	case roll < 37:
+		g.line("nodes 1 size=16g,%d", 16*g.vcoresPerGB)
 	case roll < 84:
 		for _, app := range g.apps {
 			g.line("finish %s %d%s", app, 1+g.IntN(3), g.ending())
@@ -282,7 +299,10 @@ func (g *generator) act() {
 	case roll < 88 && g.Policy == scheduler.Capacity:
 		g.line("priority %s %d", app, g.IntN(4))
 	case roll < 95 && g.moves:
-		g.line("move %s %s", app, pick(g, g.leaves...))
+		if to := pick(g, g.leaves...); to != g.queueOf[app] {
+			g.queueOf[app] = to
+			g.line("move %s %s", app, to)
+		}
 	case len(g.apps) > 1:
 		g.line("kill %s", app)
 		g.apps = append(g.apps[:i], g.apps[i+1:]...)

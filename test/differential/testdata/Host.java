@@ -156,10 +156,14 @@ public final class Host {
 
     private void catchUp() {
       backlog.awaitEmpty();
-      // Otherwise shares and demands are up to 500 ms old. With preemption an update also looks for starvation,
-      // and that must keep its own time.
-      if (scheduler instanceof FairScheduler fair && !getConfig().getBoolean("yarn.scheduler.fair.preemption", false)) {
-        fair.update();
+      // Fair's shares and demands are otherwise up to 500 ms old. With preemption a whole update also looks for
+      // starvation, and that must keep its own time.
+      if (scheduler instanceof FairScheduler fair) {
+        if (getConfig().getBoolean("yarn.scheduler.fair.preemption", false)) {
+          fair.getQueueManager().getRootQueue().updateDemand();
+        } else {
+          fair.update();
+        }
       }
     }
 
