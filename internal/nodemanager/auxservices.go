@@ -2,7 +2,6 @@ package nodemanager
 
 import (
 	"net"
-	"regexp"
 	"slices"
 	"time"
 
@@ -34,7 +33,7 @@ func (s *settings) readAuxServices(r *conf.Reader) {
 	}
 	s.aux.external = r.Strings(externalAuxKey, "")
 	for _, name := range s.aux.external {
-		if ok, _ := regexp.MatchString(`^[A-Za-z_]\w*$`, name); !ok {
+		if reference().FindString("$"+name) != "$"+name { // it becomes part of a variable's name
 			r.Errorf(externalAuxKey, "%q is not a name of letters, digits and underscores", name)
 		}
 	}

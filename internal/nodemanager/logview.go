@@ -175,8 +175,8 @@ type openLog struct {
 	node       string
 	aggregated bool
 	// copy writes up to count bytes from offset.
-	copy  func(out io.Writer, offset, count int64) error
-	close func() error
+	copy func(out io.Writer, offset, count int64) error
+	io.Closer
 }
 
 const wholeLog = math.MaxInt64
@@ -188,7 +188,7 @@ func (v *logView) open(id ids.Container, name string) (*openLog, error) {
 				_, err := io.Copy(out, io.NewSectionReader(file, offset, min(count, info.Size()-offset)))
 				return err
 			}
-			return &openLog{logs.File{Name: name, Size: info.Size(), Modified: info.ModTime()}, v.nm.id.String(), false, copyPart, file.Close}, nil
+			return &openLog{logs.File{Name: name, Size: info.Size(), Modified: info.ModTime()}, v.nm.id.String(), false, copyPart, file}, nil
 		}
 	}
 	places, err := v.uploaded(id)
@@ -197,7 +197,7 @@ func (v *logView) open(id ids.Container, name string) (*openLog, error) {
 			copyPart := func(out io.Writer, offset, count int64) error {
 				return v.copyUploaded(out, id, place.Node, name, offset, min(count, place.Files[i].Size-offset))
 			}
-			return &openLog{place.Files[i], place.Node, true, copyPart, func() error { return nil }}, nil
+			return &openLog{place.Files[i], place.Node, true, copyPart, io.NopCloser(nil)}, nil
 		}
 	}
 	return nil, cmp.Or(err, httpErrorf(http.StatusNotFound, "%s has no log named %q on %s", id, name, v.nm.id))

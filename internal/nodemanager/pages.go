@@ -80,7 +80,7 @@ func (nm *NodeManager) showLogs(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			return err
 		}
-		defer log.close()
+		defer log.Close()
 		raw := linkTo(r, "/clew/v1/containers/"+id.String()+"/logs/"+url.PathEscape(name), "owner", v.owner)
 		return showLog(w, r, log, page{Title: name + " of " + id.String(), Links: []link{{Text: "All logs", URL: linkTo(r, base)}, {Text: "Plain text", URL: raw}}})
 	}

@@ -156,7 +156,7 @@ func (s *settings) reportUnhonoured(r *conf.Reader) {
 		s.Log.Warn(warning.Error())
 	}
 	for _, property := range r.Unread(prefix, ownPrefix, "yarn.log-aggregation.", "mapreduce.shuffle.") {
-		s.Log.Warn("this setting is not honoured", "key", property.Key, "at", property.Origin.String())
+		s.Log.Warn("this setting is not honoured", "key", property.Key, "at", property.String())
 	}
 }
 

@@ -142,7 +142,7 @@ func (nm *NodeManager) sendLog(w http.ResponseWriter, r *http.Request, patience 
 	if err != nil {
 		return err
 	}
-	defer log.close()
+	defer log.Close()
 	return out.end(log.copy(out, logs.Start(offset, log.Size), wholeLog))
 }
 
@@ -212,7 +212,7 @@ func (nm *NodeManager) getFramedLog(w http.ResponseWriter, r *http.Request) erro
 	if err != nil {
 		return err
 	}
-	defer log.close()
+	defer log.Close()
 	w.Header().Set("Content-Type", contentType)
 	out, title, trailer := &stream{w: w}, fmt.Sprintf("Container: %s on %s", id, log.node), "End of LogType:"+log.Name
 	fmt.Fprintf(out, "%s\nLogAggregationType: %s\n%s\nLogType:%s\nLogLastModifiedTime:%s\nLogLength:%d\nLogContents:\n",

@@ -57,7 +57,7 @@ func (f *fixture) send(query string, key []byte) *http.Response {
 	f.Helper()
 	target := "/mapOutput?" + query
 	request, _ := http.NewRequest(http.MethodGet, fmt.Sprintf("http://127.0.0.1:%d%s", f.server.port, target), nil)
-	request.Header = http.Header{"name": {"mapreduce"}, "version": {"1.0.0"}, "UrlHash": {Hash(key, fmt.Sprint(f.server.port, target))}}
+	request.Header = http.Header{"name": {"mapreduce"}, "version": {"1.0.0"}, "Urlhash": {Hash(key, fmt.Sprint(f.server.port, target))}}
 	response, err := f.transport.RoundTrip(request)
 	nodetest.Must(f, err)
 	return response
@@ -81,7 +81,7 @@ func TestFetch(t *testing.T) {
 	if want := "\x02m1\x03\x04\x01one" + "\x02m2\x8d\x80\x00\x01\x8d\x80\x00\x02\x01" + large; body != want || response.ContentLength != int64(len(want)) {
 		t.Errorf("got %.40q, want %.40q", body, want)
 	}
-	if response.Header.Get("ReplyHash") != Hash(secret, response.Request.Header["UrlHash"][0]) || !response.Close {
+	if response.Header.Get("ReplyHash") != Hash(secret, response.Request.Header.Get("UrlHash")) || !response.Close {
 		t.Errorf("the headers are %v", response.Header)
 	}
 	if response, _ := f.fetch("job=job_1_0001&reduce=0&map=m2&keepAlive=true", secret); response.Close {
