@@ -38,8 +38,8 @@ func (s *session) checkWaiting() {
 	}
 }
 
-// TestFairSessions has one user's sessions fill the cluster and want more. The room that one of them gives back goes
-// to the other user, although it was asked for later.
+// TestFairSessions has one user's sessions fill the cluster and want more. Room that one of them gives back starts
+// the other user's session, although that asked later.
 func TestFairSessions(t *testing.T) {
 	config := withSlots(5, rig.Props{"yarn.resourcemanager.scheduler.class": rig.FairScheduler})
 	config.Files = map[string]string{"fair-scheduler.xml": "<allocations><queueMaxAMShareDefault>-1</queueMaxAMShareDefault></allocations>"}
@@ -58,12 +58,16 @@ func TestFairSessions(t *testing.T) {
 	other.checkWaiting()
 
 	first.stop()
+	c.AwaitApp(t, other.tag, func(app *yarnpb.ApplicationReport) bool {
+		return app.GetYarnApplicationState() == yarnpb.YarnApplicationState_RUNNING
+	})
+	// The rest of the room went to alice before bob's driver could ask for an executor, and Spark keeps what it has.
+	second.checkSums()
+	second.stop()
 	other.checkSums()
 	if queue := other.stop().GetQueue(); queue != "root.bob" {
 		t.Errorf("bob's session ran in %s", queue)
 	}
-	second.checkSums()
-	second.stop()
 }
 
 const preemptionKeys = "yarn.resourcemanager.monitor.capacity.preemption."
