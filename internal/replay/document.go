@@ -112,7 +112,7 @@ func Work(seconds map[string]float64) string {
 	if seconds[resource.MemoryName] == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%.2f GB-hours, %.2f vcore-hours", seconds[resource.MemoryName]/1024/3600, seconds[resource.VCoresName]/3600)
+	return fmt.Sprintf("%.2f GB-h, %.2f vcore-h", seconds[resource.MemoryName]/1024/3600, seconds[resource.VCoresName]/3600)
 }
 
 func wait(q *Queue, class string) string {

@@ -93,6 +93,7 @@ func TestTimesOfOneApplication(t *testing.T) {
 	}{
 		"two waves, and then a later stage": {trace.App{Stages: []trace.Stage{rigid(6, 10_000), reduces}, TailMs: 300}, 2000, 2000 + 20_000 + 700 + 5000 + 300},
 		"two at a time":                     {trace.App{Stages: []trace.Stage{paired}}, 2000, 32_000},
+		"enough for the node to report":     {trace.App{Stages: []trace.Stage{rigid(400, 1000)}}, 2000, 102_000},
 		"polling delays each wave":          {trace.App{Stages: []trace.Stage{rigid(5, 1200)}, PollMs: 1000}, 2000, 2000 + 2000 + 2000},
 		"elastic, with less than it wants":  {trace.App{Stages: elastic(trace.Phase{Width: 8, WorkMs: 80_000})}, 2000, 22_000},
 		"elastic, no wider than its demand": {trace.App{Stages: elastic(trace.Phase{Width: 2, WorkMs: 20_000}, trace.Phase{WorkMs: 7000}, trace.Phase{Width: 4, WorkMs: 4000})}, 2000, 20_000},

@@ -58,8 +58,9 @@ func decoded(data []byte) string {
 // Files returns the configuration as the files of a directory.
 func (c *Config) Files() map[string][]byte {
 	var site, capacity []conf.Property
+	_, hasQueues := c.Properties[queueconf.CapacityPrefix+"root.queues"] // a file without them is refused
 	for _, key := range slices.Sorted(maps.Keys(c.Properties)) {
-		if p := (conf.Property{Key: key, Value: c.Properties[key]}); strings.HasPrefix(key, queueconf.CapacityPrefix) {
+		if p := (conf.Property{Key: key, Value: c.Properties[key]}); hasQueues && strings.HasPrefix(key, queueconf.CapacityPrefix) {
 			capacity = append(capacity, p)
 		} else {
 			site = append(site, p)
