@@ -169,7 +169,9 @@ func (c *Cluster) ContainerExited(id ids.Container, exit int32) {
 }
 
 func (c *Cluster) exited(k *container, exit int32, diagnostics string, reporter *node) {
-	c.started(k)
+	if k.phase != unfetched { // Such a one, which only a replay runs, is still on its session's list and must not be recycled.
+		c.started(k)
+	}
 	c.sched.Release(&k.Container)
 	c.finish(k, exit, c.clip(diagnostics), reporter)
 }

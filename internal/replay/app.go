@@ -39,7 +39,6 @@ type app struct {
 
 	attempt    int32
 	masterSeq  int64
-	masterNode ids.Node
 	responseID int32
 	// registered holds from registration until the attempt fails or the application ends.
 	registered, polling, over, gone bool

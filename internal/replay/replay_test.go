@@ -203,7 +203,7 @@ func TestRandomWorkloads(t *testing.T) {
 			tr := traceOf(apps...)
 			tr.Config = trace.ConfigOf(setup.Queues)
 			first, _ := play(t, tr, setup)
-			if all := first.Results[0].All; all.Apps != int64(len(apps)) || all.Failed > 0 {
+			if all := first.Results[0].All; all.Apps != int64(len(apps)) || all.Failed > 0 || all.Preemptions == 0 && all.LostSeconds["vcores"] > 0 {
 				r.Fatalf("%s: %+v", setup.Name, first.Results[0].Failures)
 			}
 			masked, err := trace.Anonymize(func() (trace.Trace, error) { return tr, nil })

@@ -192,17 +192,10 @@ func (s *sim) sample(nextMs int64) {
 }
 
 // sweepNodes has each node fetch the orders that have piled up for it, which would otherwise grow with the trace.
-// A node must list its masters, which the cluster knows to run, or they would be taken for lost.
 func (s *sim) sweepNodes() {
 	s.unswept = 0
-	masters := map[ids.Node][]cluster.ContainerStatus{}
-	for _, a := range s.apps {
-		if a.Master != nil && a.attempt != 0 {
-			masters[a.masterNode] = append(masters[a.masterNode], cluster.ContainerStatus{ID: ids.Container{Attempt: a.attemptID(), Seq: a.masterSeq}})
-		}
-	}
 	for _, n := range s.nodeOrder {
-		n.responseID = s.cluster.Heartbeat(&cluster.Heartbeat{Node: n.id, ResponseID: n.responseID, Containers: masters[n.id]}).ResponseID
+		n.responseID = s.cluster.Heartbeat(&cluster.Heartbeat{Node: n.id, ResponseID: n.responseID}).ResponseID
 	}
 }
 
@@ -219,14 +212,14 @@ func (s *sim) setNode(record *trace.Node) error {
 		s.nodes[record.ID], s.nodeOrder = n, append(s.nodeOrder, n)
 	}
 	s.present += min(len(record.Size), 1) - min(len(n.record.Size), 1)
-	n.record = record
+	n.record, n.responseID = record, 0
 	// With no node left, requests must wait for one and not be refused as larger than any.
 	s.cluster.Scheduler().SetMaxAllocationGrace(math.MaxInt64 * int64(1-min(s.present, 1)))
 	if report := s.cluster.Node(n.id); total.IsZero() && (report == nil || report.Containers == 0) {
 		s.cluster.UnregisterNode(n.id)
 		return nil
 	}
-	if err := s.resize(n, total); err != nil {
+	if err := s.cluster.RegisterNode(&cluster.Registration{Info: &cluster.NodeInfo{ID: n.id, Rack: record.Rack}, Total: total}); err != nil {
 		return err
 	}
 	if s.setup.Queues.Scheduler.Policy != scheduler.Capacity {
@@ -236,13 +229,4 @@ func (s *sim) setNode(record *trace.Node) error {
 		_ = s.cluster.AddLabels([]scheduler.Label{{Name: record.Label, Exclusive: !record.Shared}}) // it may exist
 	}
 	return s.cluster.ReportLabel(n.id, record.Label)
-}
-
-// resize does not register an active node again, which would end the masters that it failed to list.
-func (s *sim) resize(n *node, total resource.Vector) error {
-	if report := s.cluster.Node(n.id); report != nil && report.State.Active() {
-		return s.cluster.SetNodeTotal(n.id, total)
-	}
-	n.responseID = 0
-	return s.cluster.RegisterNode(&cluster.Registration{Info: &cluster.NodeInfo{ID: n.id, Rack: n.record.Rack}, Total: total})
 }

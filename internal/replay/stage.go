@@ -82,7 +82,7 @@ func (s *sim) openStage(a *app, i int32) {
 
 func (s *sim) granted(a *app, k *cluster.Container) {
 	if k.AM {
-		a.masterSeq, a.masterNode = k.Seq, k.Node.ID
+		a.masterSeq = k.Seq
 		s.masterGranted(a, k.Attempt)
 		return
 	}
