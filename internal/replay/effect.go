@@ -69,7 +69,7 @@ func EffectOf(ctx context.Context, entries []ledger.Entry, table *usage.Table, s
 		}
 	}
 	e := &Effect{Bursts: burstsOf(entries), Recorded: map[string]stats.Summary{}}
-	setups := []Setup{{Name: "off", Queues: preempting(queues, false)}, {Name: "on", Queues: preempting(queues, true)}}
+	setups := []Setup{{Name: "off", Queues: withPreemption(queues, false)}, {Name: "on", Queues: withPreemption(queues, true)}}
 	if e.Replay, err = Run(ctx, t, setups, Options{}); err != nil {
 		return nil, err
 	}
@@ -82,7 +82,7 @@ func EffectOf(ctx context.Context, entries []ledger.Entry, table *usage.Table, s
 	return e, nil
 }
 
-func preempting(queues *queueconf.Result, on bool) *queueconf.Result {
+func withPreemption(queues *queueconf.Result, on bool) *queueconf.Result {
 	result, config := *queues, *queues.Scheduler
 	config.Preemption.Enabled, config.Preemption.ObserveOnly, result.Scheduler = on, false, &config
 	return &result
