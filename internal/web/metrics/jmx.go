@@ -187,5 +187,5 @@ func (b bean) fair(q *figures.Queue, total resource.Vector) {
 	b.amounts("MinShare", q.Config.MinResources)
 	b.amounts("MaxShare", q.Maximum)
 	b.amounts("MaxAMShare", q.AMLimit.Min(total))
-	b.amounts("AMResourceUsage", q.AMUsed)
+	b.amounts("AmResourceUsage", q.AMUsed)
 }

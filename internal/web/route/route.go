@@ -119,7 +119,7 @@ func (r *Request) admit(route *Route) error {
 			return Errorf(http.StatusUnauthorized, "%v", err)
 		}
 	}
-	if err := r.Open(); err != nil {
+	if err := r.open(); err != nil {
 		return err
 	}
 	switch {
@@ -133,8 +133,8 @@ func (r *Request) admit(route *Route) error {
 	return nil
 }
 
-// Open starts the visitor's session, and looks up the application that the path names, if it names one.
-func (r *Request) Open() (err error) {
+// open starts the visitor's session, and looks up the application that the path names, if it names one.
+func (r *Request) open() (err error) {
 	if r.Session, err = r.RM.As(r.Visitor.User, r.Visitor.RealUser, r.Visitor.Peer()); err != nil {
 		return err
 	}

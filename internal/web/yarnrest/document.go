@@ -77,9 +77,7 @@ func (d *document) jsonRoot(root string, form shape, fields func(*document)) {
 		fields(d)
 	}
 	d.close('}')
-	if d.buf = d.buf[:len(d.buf)-1]; d.mapped && string(d.buf) == "{}" {
-		d.buf = append(d.buf[:0], "null"...)
-	}
+	d.buf = d.buf[:len(d.buf)-1]
 }
 
 // In JSON every value is followed by a comma, which close takes back.
