@@ -22,7 +22,7 @@ import (
 // site is a ResourceManager in this process, with one played node of 4096 MB and 2 vcores. Its queue a has 40% and
 // may grow to 60%; the user admin is its administrator.
 type site struct {
-	t      *testing.T
+	t      testing.TB
 	server *Server
 	rm     *resourcemanager.ResourceManager
 	stage  *play.Stage
@@ -31,7 +31,7 @@ type site struct {
 
 const capacityPrefix = "yarn.scheduler.capacity."
 
-func start(t *testing.T, overrides rig.Props) *site {
+func start(t testing.TB, overrides rig.Props) *site {
 	t.Helper()
 	settings := rig.Props{
 		"root.queues": "a,b", "root.a.capacity": "40", "root.a.maximum-capacity": "60", "root.a.user-limit-factor": "2",

@@ -84,6 +84,7 @@ func allCases() []benchCase {
 		{"latency", "Capacity at 2,000 containers/s, with room free", withBatched, without(defaultSide, capacity(plain)), latency},
 		{"memory", "Capacity at 2,000 containers/s, Hadoop on a small heap", withBatched, without(defaultSide, capacity(plain)), memory},
 		{"burst", "10,000 submissions at once", nil, untuned(capacity(plain.With(rig.Props{"maximum-applications": "100000"}))), burst(10000)},
+		restCase(plain),
 		{"refresh", "A changed file of 5,000 queues", nil, untuned(capacity(queueTree(5000, nil, ""))), refresh(5000)},
 		{"restart", "`kill -9` and a new start; 1,000 nodes, 1,000 applications", withDefault, recoverySides(capacity(plain)), restart},
 		{"failover", "`kill -9` of the active one of a pair; 1,000 nodes, 1,000 applications", withDefault, recoverySides(capacity(plain)), failover},
