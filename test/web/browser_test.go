@@ -93,12 +93,17 @@ func (b *browser) sees(texts ...string) {
 	}
 }
 
-// click presses the mouse on the first element of a selector whose text starts so.
+// click presses the mouse on the first element of a selector whose text starts so, once nothing covers it.
 func (b *browser) click(selector, text string) {
 	b.t.Helper()
 	find := fmt.Sprintf("[...document.querySelectorAll(%s)].find(e => e.innerText.trim().startsWith(%s))", quote(selector), quote(text))
-	b.await(find)
-	at := evaluate[[2]float64](b, "(e => { e.scrollIntoView({block: 'center'}); const r = e.getClientRects()[0]; return [r.x + r.width / 2, r.y + r.height / 2]; })("+find+")")
+	b.await(`(e => {
+		e.scrollIntoView({block: 'center', inline: 'center'});
+		const box = e.getClientRects()[0];
+		window.clickAt = [box.x + box.width / 2, box.y + box.height / 2];
+		return e.contains(document.elementFromPoint(...clickAt));
+	})(` + find + ")")
+	at := evaluate[[2]float64](b, "clickAt")
 	b.do(chromedp.MouseClickXY(at[0], at[1]))
 }
 

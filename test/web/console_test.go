@@ -33,10 +33,10 @@ var sharedCluster = rig.Config{
 
 // fill makes research borrow, etl starve and a notebook wait for the AM limit. It returns the notebook.
 func fill(s *scene) (waiting ids.App) {
-	s.run("ops", "reports", "daily-revenue", 2048, 4096, 7, 7)
+	s.run("ops", "reports", "daily-revenue", 4096, 4096, 7, 7)
 	s.run("lena", "adhoc", "notebook: churn cohorts", 4096, 4096, 3, 3)
 	s.run("tomas", "research", "train-ranker", 4096, 8192, 18, 18)
-	s.run("ops", "etl", "ingest-clickstream", 2048, 4096, 20, 11)
+	s.run("ops", "etl", "ingest-clickstream", 4096, 4096, 20, 11)
 	return s.submit("amir", "notebook: pricing test", play.Managed("adhoc", play.Size(4096, 1))).ID
 }
 

@@ -55,6 +55,7 @@ func (s *scene) run(user, queue, name string, masterMB, taskMB int64, asked, gra
 	_, err := app.Register(s.t.Context())
 	rig.Check(s.t, err)
 	request := &yarnpb.AllocateRequest{Ask: []*yarnpb.ResourceRequest{play.Ask(1, asked, play.Size(taskMB, 2))}, Progress: new(float32(0.4))}
+	request.Ask[0].ExecutionTypeRequest = &yarnpb.ExecutionTypeRequest{ExecutionType: yarnpb.ExecutionType_GUARANTEED.Enum()} // as Hadoop's client sends it
 	rig.Eventually(s.t, "the containers of "+name, func() bool {
 		response, err := app.Allocate(s.t.Context(), request)
 		rig.Check(s.t, err)
