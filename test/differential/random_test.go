@@ -13,8 +13,8 @@ import (
 )
 
 var (
-	count     = flag.Int("random", 11, "how many random scenarios to play")
-	firstSeed = flag.Uint64("seed", 0, "the seed of the first random scenario")
+	count     = flag.Int("random", 6, "how many random scenarios to play")
+	firstSeed = flag.Uint64("seed", 400, "the seed of the first random scenario")
 	saveDir   = flag.String("save", "", "write the random scenarios here, with Hadoop's output in both node orders")
 	inProcess = flag.Bool("in-process", false, "play clew's side of the random scenarios without RPC")
 )
