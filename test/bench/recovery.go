@@ -172,7 +172,7 @@ func (l *survivorLoad) runMaster(app *play.App, delay time.Duration) error {
 	var token *yarnpb.Token
 	for token == nil {
 		report, err := app.Report(l.ctx)
-		if err := errors.Join(err, l.wait(retryInterval)); err != nil {
+		if err := errors.Join(err, l.wait(interval)); err != nil {
 			return err
 		}
 		token = report.GetAmRmToken()
