@@ -38,11 +38,11 @@ func TestOnHDFS(t *testing.T) {
 	t.Run("terasort, node killed", func(t *testing.T) { teraSortLosingNode(t, c) })
 }
 
-// TestBothKindsOfNode is the middle of a migration: reducers fetch from both shuffle services.
+// TestBothKindsOfNode is the middle of a migration: one job has containers on both kinds of node.
 func TestBothKindsOfNode(t *testing.T) {
 	rig.Slow(t)
 	config := withHDFS(rig.Config{RM: rig.Subject(), NMs: []rig.Impl{rig.Subject(), rig.Hadoop}})
-	// Room for the master and one task, or for two tasks, so that the two maps and a reducer need both nodes.
+	// Room for the master and one task, or for two tasks, so that the job spreads over both nodes.
 	config.Yarn["yarn.nodemanager.resource.memory-mb"] = "1280"
 	c := rig.StartFor(t, config)
 	putWords(t, c)
