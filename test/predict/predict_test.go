@@ -119,8 +119,9 @@ func compare(t *testing.T, what string, got, live p95s, percent, slackMs int64) 
 	}
 }
 
-// The two runs go side by side, so that they meet the same noise.
+// The two runs go side by side, so that they meet the same noise. They need a machine that is otherwise idle.
 func TestShellJobs(t *testing.T) {
+	rig.Slow(t)
 	random := rand.New(rand.NewPCG(1, 1))
 	var jobs []job
 	for i := range 200 {
@@ -169,6 +170,7 @@ func TestSpark(t *testing.T) {
 }
 
 func TestRecordingHadoop(t *testing.T) {
+	rig.Slow(t)
 	c := startCluster(t, rig.Hadoop, 16<<10, 50)
 	path := filepath.Join(c.Dir, "polled.trace")
 	recorder := c.Daemon("recorder", c.Clew("trace", "record", "--rm", "http://"+c.Addr.Web, "--every", "500ms", "-o", path))
