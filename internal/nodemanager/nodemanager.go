@@ -28,6 +28,7 @@ import (
 	"github.com/clew-project/clew/internal/nodemanager/disks"
 	"github.com/clew-project/clew/internal/nodemanager/localize"
 	"github.com/clew-project/clew/internal/resource"
+	"github.com/clew-project/clew/internal/wait"
 )
 
 // How long a stop waits for each of its steps.
@@ -244,20 +245,10 @@ func (nm *NodeManager) every(interval time.Duration, task func()) {
 	nm.mu.Lock()
 	defer nm.mu.Unlock()
 	nm.spawn(func() {
-		for task(); sleep(nm.ctx, interval); {
+		for task(); wait.Sleep(nm.ctx, interval); {
 			task()
 		}
 	})
-}
-
-// sleep returns false if ctx ends first.
-func sleep(ctx context.Context, delay time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(delay):
-		return true
-	}
 }
 
 // announce wakes whoever waits on changed. The caller holds mu.

@@ -9,6 +9,7 @@ import (
 	"github.com/clew-project/clew/internal/nodemanager/logs"
 	"github.com/clew-project/clew/internal/nodemanager/storage"
 	"github.com/clew-project/clew/internal/security"
+	"github.com/clew-project/clew/internal/wait"
 )
 
 // Registry is the ResourceManager, as log retention needs it.
@@ -41,7 +42,7 @@ func ExpireLogs(rm Registry, running func(ids.App) bool) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() { <-rm.Done(); cancel() }()
-	for ok := true; ok; ok = sleep(ctx, archive.ExpireEvery) {
+	for ok := true; ok; ok = wait.Sleep(ctx, archive.ExpireEvery) {
 		if !rm.Active() {
 			continue
 		}

@@ -21,6 +21,7 @@ import (
 	"github.com/clew-project/clew/internal/nodemanager/localize"
 	"github.com/clew-project/clew/internal/nodemanager/logs"
 	"github.com/clew-project/clew/internal/resource"
+	"github.com/clew-project/clew/internal/wait"
 )
 
 // maxMemoryWait bounds the wait for the memory of dying containers. Past it, the node has been shrunk or overcommitted on purpose.
@@ -39,7 +40,7 @@ func (nm *NodeManager) run(c *container, request *yarnpb.ContainerLaunchContext,
 			break
 		}
 		nm.Log.Info("starting a failed container again", "container", c.id, "status", end.Status)
-		if sleep(c.ctx, retry.interval()) {
+		if wait.Sleep(c.ctx, retry.interval()) {
 			process, err = launch.Restart(nm.launchOf(c), nm.supervision(c))
 		} else {
 			err = c.ctx.Err()

@@ -12,6 +12,7 @@ import (
 	"github.com/clew-project/clew/internal/hadoop/ipc"
 	"github.com/clew-project/clew/internal/hadoop/token"
 	"github.com/clew-project/clew/internal/hadoop/yarnpb"
+	"github.com/clew-project/clew/internal/wait"
 )
 
 const (
@@ -79,7 +80,7 @@ func (t *tracker) persist(what string, call func() error) bool {
 			complained = time.Now()
 			t.Log.Warn("cannot reach the ResourceManager; trying on", "to", what, "addresses", t.trackers, "error", err)
 		}
-		if !sleep(t.ctx, pause/2+rand.N(pause/2+1)) {
+		if !wait.Sleep(t.ctx, pause/2+rand.N(pause/2+1)) {
 			return false
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/queueconf"
 	"github.com/clew-project/clew/internal/store"
+	"github.com/clew-project/clew/internal/wait"
 )
 
 const (
@@ -53,7 +54,7 @@ func (e *election) run(queues *queueconf.Result) {
 			rm.log.Warn("cannot reach etcd, and so cannot become active", "cause", err)
 		}
 		if office == nil {
-			sleep(rm.ctx, pollInterval)
+			wait.Sleep(rm.ctx, pollInterval)
 			continue
 		}
 		complaint, queues = "", rm.refreshAll(queues)
@@ -65,7 +66,7 @@ func (e *election) run(queues *queueconf.Result) {
 			e.mu.Lock()
 			e.standing = rm.settings.etcd.automatic || e.usurping
 			e.mu.Unlock()
-			sleep(rm.ctx, yieldTime)
+			wait.Sleep(rm.ctx, yieldTime)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/clew-project/clew/internal/acl"
 	"github.com/clew-project/clew/internal/hadoop/ipc"
 	"github.com/clew-project/clew/internal/hadoop/yarnpb"
+	"github.com/clew-project/clew/internal/wait"
 )
 
 // transitionTimeout is within the time that `yarn rmadmin` waits.
@@ -49,7 +50,7 @@ func (rm *ResourceManager) transition(ctx context.Context, caller *ipc.Caller, i
 	ctx, cancel := context.WithTimeout(ctx, transitionTimeout)
 	defer cancel()
 	for rm.Active() != toActive {
-		if !sleep(ctx, pollInterval/10) {
+		if !wait.Sleep(ctx, pollInterval/10) {
 			return ipc.ServiceFailed.Errorf("the ResourceManager did not become active in time: see its log")
 		}
 	}

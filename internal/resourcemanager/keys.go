@@ -1,13 +1,13 @@
 package resourcemanager
 
 import (
-	"context"
 	"time"
 
 	"github.com/clew-project/clew/internal/hadoop/ipc"
 	"github.com/clew-project/clew/internal/hadoop/token"
 	"github.com/clew-project/clew/internal/hadoop/yarnpb"
 	"github.com/clew-project/clew/internal/ids"
+	"github.com/clew-project/clew/internal/wait"
 )
 
 // keys sign the three kinds of token. Only the AMs' are stored: nodes get the others anew when they register.
@@ -52,12 +52,12 @@ func (t *term) rollKeys() {
 func (t *term) roll(ring *token.Ring, interval, delay time.Duration, prepare, activated func()) {
 	for {
 		if ring.Next() == nil {
-			if !sleep(t.ctx, interval-delay) {
+			if !wait.Sleep(t.ctx, interval-delay) {
 				return
 			}
 			prepare()
 		}
-		if !sleep(t.ctx, delay) {
+		if !wait.Sleep(t.ctx, delay) {
 			return
 		}
 		ring.Activate()
@@ -72,16 +72,6 @@ func (t *term) nextMasterKey() {
 	stored.Next = next.Proto()
 	if t.commit(putJSON(masterKeyKey, stored)) == nil {
 		ring.Restore(ring.Previous(), ring.Current(), next)
-	}
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

@@ -110,8 +110,8 @@ func (t *term) launchContext(m cluster.Master, launch []byte) (*yarnpb.Container
 }
 
 func setVariable(spec *yarnpb.ContainerLaunchContext, name, value string) {
-	others := slices.DeleteFunc(spec.Environment, func(v *yarnpb.StringStringMap) bool { return v.GetKey() == name })
-	spec.Environment = append(others, &yarnpb.StringStringMap{Key: &name, Value: &value})
+	spec.Environment = slices.DeleteFunc(spec.Environment, func(v *yarnpb.StringStringMap) bool { return v.GetKey() == name })
+	spec.Environment = append(spec.Environment, &yarnpb.StringStringMap{Key: &name, Value: &value})
 }
 
 // stopMaster only saves time: the node's next heartbeat brings it the same order.

@@ -7,6 +7,7 @@ import (
 	"github.com/clew-project/clew/internal/hadoop/yarnpb"
 	"github.com/clew-project/clew/internal/ids"
 	"github.com/clew-project/clew/internal/store"
+	"github.com/clew-project/clew/internal/wait"
 )
 
 // clientRootKey is the record of the key from which each attempt's client-to-AM key is derived.
@@ -38,7 +39,7 @@ func (t *term) recoverSecrets() error {
 
 // tendSecrets drops expired delegation tokens until the term ends.
 func (t *term) tendSecrets() {
-	for sleep(t.ctx, time.Hour) {
+	for wait.Sleep(t.ctx, time.Hour) {
 		t.dropExpiredDelegations()
 	}
 }

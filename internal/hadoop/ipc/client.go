@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/clew-project/clew/internal/hadoop/yarnpb"
+	"github.com/clew-project/clew/internal/wait"
 )
 
 // ClientConfig says whom a client calls, as whom, and how patiently.
@@ -127,7 +128,7 @@ func (c *Client) Invoke(ctx context.Context, m MethodName, request Encoder, resp
 			return err
 		}
 		// The jitter keeps a cluster's nodes from coming back in step.
-		if !sleep(ctx, min(left, backoff/2+mathrand.N(backoff/2))) {
+		if !wait.Sleep(ctx, min(left, backoff/2+mathrand.N(backoff/2))) {
 			return fmt.Errorf("%w, after: %w", ctx.Err(), err)
 		}
 		backoff = min(2*backoff, maxBackoff)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/clew-project/clew/internal/hadoop/yarnpb"
+	"github.com/clew-project/clew/internal/wait"
 )
 
 // Auth says how a caller proved who it is.
@@ -216,7 +217,7 @@ func (s *Server) Serve(listener net.Listener) error {
 		default:
 			// Out of file descriptors, most likely. That passes as connections end.
 			s.config.Log.Warn("cannot accept an RPC connection", "error", err)
-			sleep(s.ctx, 200*time.Millisecond)
+			wait.Sleep(s.ctx, 200*time.Millisecond)
 		}
 	}
 }
@@ -282,15 +283,5 @@ func (s *Server) worker(c call) {
 		if s.idleWorkers.Add(-1); c.conn == nil {
 			return
 		}
-	}
-}
-
-// sleep waits for d, and reports whether ctx lasted that long.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

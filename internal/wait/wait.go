@@ -1,0 +1,17 @@
+// Package wait pauses a goroutine that a context can stop.
+package wait
+
+import (
+	"context"
+	"time"
+)
+
+// Sleep waits for d, and reports whether it did so before ctx ended.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
