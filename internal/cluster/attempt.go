@@ -179,8 +179,8 @@ func (a *app) avoid(host string) {
 }
 
 func (a *app) chargeFailure(nowMs int64) {
-	recent := slices.DeleteFunc(slices.Clone(a.FailuresMs), func(atMs int64) bool { return after(atMs, a.Submission.FailureWindowMs) < nowMs })
-	a.FailuresMs = append(recent, nowMs)
+	a.FailuresMs = slices.DeleteFunc(slices.Clone(a.FailuresMs), func(atMs int64) bool { return after(atMs, a.Submission.FailureWindowMs) < nowMs })
+	a.FailuresMs = append(a.FailuresMs, nowMs)
 }
 
 // mayRetry is asked after a failure. An application that allows one attempt may not be safe to run

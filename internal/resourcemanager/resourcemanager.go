@@ -151,7 +151,7 @@ func (rm *ResourceManager) warn(lists ...conf.Problems) {
 func (rm *ResourceManager) reportUnhonoured() {
 	for _, p := range rm.options.Conf.Unread(ownedPrefixes...) {
 		if !queueconf.Owns(p.Key) && !rm.settings.isOthersKey(p.Key) {
-			rm.log.Warn("clew does not honour this setting", "key", p.Key, "where", p.Origin)
+			rm.log.Warn("clew does not honour this setting", "key", p.Key, "where", p.String())
 		}
 	}
 }

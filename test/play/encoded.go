@@ -57,7 +57,8 @@ func (n *Node) FinishEncoded(id []byte) {
 	n.mu.Lock()
 	b := protowire.AppendVarint(protowire.AppendTag(n.finished, nodeStatusContainers, protowire.BytesType), uint64(size))
 	b = protowire.AppendBytes(protowire.AppendTag(b, containerStatusID, protowire.BytesType), id)
-	n.finished = append(b, succeeded...)
+	b = append(b, succeeded...)
+	n.finished = b
 	n.mu.Unlock()
 }
 

@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -33,7 +34,7 @@ func (w *Writer) Sample(value float64, labels ...string) { w.line("", value, lab
 
 // Histogram adds to the current family.
 func (w *Writer) Histogram(h *figures.Histogram, bounds *figures.Bounds, labels ...string) {
-	bucket, below := append(labels[:len(labels):len(labels)], "le", ""), int64(0)
+	bucket, below := slices.Concat(labels, []string{"le", ""}), int64(0)
 	for i, n := range h.Buckets {
 		if bucket[len(bucket)-1] = "+Inf"; i < len(bounds) {
 			bucket[len(bucket)-1] = strconv.FormatFloat(bounds[i].Seconds(), 'f', -1, 64)
