@@ -13,6 +13,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -100,6 +101,26 @@ func TestTheStandbyRedirectsAndSharesLabelsAndVersions(t *testing.T) {
 	rig.Eventually(t, "the label", func() bool { nodes, _ := p.Nodes(); return len(nodes) == 1 && len(nodes[0].NodeLabels) == 1 })
 	if queues := rig.Run(t, p.Clew("queues")); !strings.Contains(queues, "root.etl") {
 		t.Errorf("the applied configuration is gone:\n%s", queues)
+	}
+}
+
+func TestHistoryOutlivesAFailover(t *testing.T) {
+	p := newPair(t, 1, rig.Props{"clew.history.dir": rig.TempDir("history")})
+	rig.Check(t, p.Start())
+	active := awaitActive(t, p)
+	rig.Run(t, p.Clew("run", "--tag", "before", "--", "sleep", "1"))
+	exported := func() string {
+		path := filepath.Join(rig.TempDir("trace"), "trace.jsonl")
+		rig.Run(t, p.Clew("trace", "export", "-o", path))
+		text, err := os.ReadFile(path)
+		rig.Check(t, err)
+		return string(text)
+	}
+	rig.Eventually(t, "the job's record", func() bool { return strings.Contains(exported(), `"before"`) })
+	p.RMs[active].Kill()
+	awaitActive(t, p)
+	if after := exported(); !strings.Contains(after, `"before"`) {
+		t.Errorf("the new leader's history lacks the job:\n%s", after)
 	}
 }
 
