@@ -73,7 +73,8 @@ func (w *writer) addLine(f frame, value any) {
 		w.lose(f.fromMs, f.toMs, err.Error())
 		return
 	}
-	f.payload = append(line, '\n')
+	line = append(line, '\n')
+	f.payload = line
 	w.add(&f)
 }
 

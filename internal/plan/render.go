@@ -47,10 +47,11 @@ func (s *space) render(p point, protected []string) (*queueconf.Result, map[stri
 	for key, value := range e.site {
 		site.Set(key, value)
 	}
-	var err error
 	if len(e.queues)+len(e.site) == 0 {
 		return s.base, nil, nil
-	} else if s.isFair() {
+	}
+	var err error
+	if s.isFair() {
 		files.Content[files.Main], err = editAllocations(files.Content[files.Main], e.queues)
 	} else {
 		files.Content[files.Main], err = queueconf.EditProperties(files.Content[files.Main], e.properties(), nil)

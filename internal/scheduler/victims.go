@@ -157,10 +157,10 @@ func (s *Scheduler) victimsOn(n *Node, k *ask, c *contest) (best []*Container) {
 		if best != nil {
 			continue
 		}
-		if more := append(taken, victim); s.mayTake(c, k.acct, more, (*account).projected) {
-			if taken = more; s.suffices(proposed, taken) {
-				best = s.needed(proposed, taken)
-			}
+		if taken = append(taken, victim); !s.mayTake(c, k.acct, taken, (*account).projected) {
+			taken = taken[:len(taken)-1]
+		} else if s.suffices(proposed, taken) {
+			best = s.needed(proposed, taken)
 		}
 	}
 	return best

@@ -46,7 +46,7 @@ func Parse(name string, data []byte) (*File, error) {
 		return nil, fmt.Errorf("%s is empty: it needs a list of slas", name)
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w%s", name, err, syntaxHint(data))
-	case decoder.Decode(&second) != io.EOF && (len(second.Content) == 0 || second.Content[0].Tag != "!!null"):
+	case !errors.Is(decoder.Decode(&second), io.EOF) && (len(second.Content) == 0 || second.Content[0].Tag != "!!null"):
 		return nil, fmt.Errorf("%s: it holds more than one YAML document", name)
 	}
 	p := &parser{File: &File{Name: name, Zone: time.UTC}}

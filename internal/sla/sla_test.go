@@ -55,7 +55,7 @@ func TestJudging(t *testing.T) {
 func TestFaultsNameTheirLine(t *testing.T) {
 	for change, want := range map[[2]string]string{
 		{"wait: 5 min", "wait: 5"}:         `f:3: wait: "5" is not a duration`,
-		{"wait: 5 min", "waits: 5m"}:        "did you mean wait",
+		{"wait: 5 min", "waits: 5m"}:       "did you mean wait",
 		{"P75", "0.75"}:                    "not a percentile",
 		{"queue: etl, window", "window"}:   "needs a queue, an app or a tag",
 		{"Europe/Berlin", "Berlin"}:        "f:1: zone",

@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -158,6 +159,6 @@ func (e *Etcd) Scan(ctx context.Context, prefix string, visit func(Record)) erro
 		if !page.More || len(page.KVs) == 0 {
 			return nil
 		}
-		request.Key, request.Revision = append(page.KVs[len(page.KVs)-1].Key, 0), cmp.Or(request.Revision, page.Header.Revision)
+		request.Key, request.Revision = slices.Concat(page.KVs[len(page.KVs)-1].Key, []byte{0}), cmp.Or(request.Revision, page.Header.Revision)
 	}
 }

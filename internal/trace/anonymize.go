@@ -235,15 +235,16 @@ func (m *masks) element(out *strings.Builder, e *conf.Element, indent string) {
 		out.WriteString(`"`)
 	}
 	out.WriteString(">")
-	if len(e.Children) > 0 {
+	switch {
+	case len(e.Children) > 0:
 		out.WriteString("\n")
 		for _, child := range e.Children {
 			m.element(out, child, indent+"  ")
 		}
 		out.WriteString(indent)
-	} else if strings.HasPrefix(e.Name, "acl") {
+	case strings.HasPrefix(e.Name, "acl"):
 		_ = xml.EscapeText(out, []byte(m.acl(e.Text)))
-	} else {
+	default:
 		_ = xml.EscapeText(out, []byte(strings.TrimSpace(e.Text)))
 	}
 	out.WriteString("</" + e.Name + ">\n")

@@ -71,7 +71,7 @@ func (im *importer) readCSV(path string, text *bufio.Reader) error {
 		f.row, err = rows.Read()
 		if malformed, ok := errors.AsType[*csv.ParseError](err); ok {
 			return fmt.Errorf("%s:%d: %w", path, skipped+malformed.StartLine, malformed.Err)
-		} else if err == io.EOF {
+		} else if errors.Is(err, io.EOF) {
 			return f.checkBareTimes()
 		} else if err != nil {
 			return fmt.Errorf("%s: %w", path, err)
@@ -123,7 +123,7 @@ func (f *csvFile) findHeader(text *bufio.Reader) (separator rune, lines int, err
 				widest = header
 			}
 		}
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return 0, 0, err
@@ -139,7 +139,7 @@ func readLine(text *bufio.Reader) (string, error) {
 	var line []byte
 	for len(line) < maxRowBytes {
 		part, err := text.ReadSlice('\n')
-		if line = append(line, part...); err != bufio.ErrBufferFull {
+		if line = append(line, part...); !errors.Is(err, bufio.ErrBufferFull) {
 			return string(line), err
 		}
 	}
