@@ -154,6 +154,11 @@ func noteFields(t *testing.T, body []byte, note func(string)) {
 			for _, item := range v {
 				walk(path+"/[]", item)
 			}
+		case nil:
+			// Hadoop's beans are some seconds old, and its first ones are made before this tag is set.
+			if strings.HasSuffix(path, "/tag.SchedulingPolicy") {
+				kind = "string"
+			}
 		case json.Number:
 			if strings.Contains(v.String(), ".") {
 				kind = "float"
