@@ -53,6 +53,7 @@ func shuffle(config rig.Config) ([]figure, error) {
 		if _, err := job.fetchFor(warmUp(config.NMs[0])); err != nil {
 			return nil, err
 		}
+		defer profile(nm.Daemon)()
 		before, err1 := nm.Usage()
 		start := time.Now()
 		bytes, err2 := job.fetchFor(*measureTime)
