@@ -26,6 +26,8 @@ type app struct {
 
 	// repeats are reports of containers that had already ended here, on their way to being acknowledged like the two lists above.
 	repeats, deliveredRepeats []Completion
+	// discarded were for an attempt whose end is not stored yet.
+	discarded []Completion
 
 	state        AppState
 	progress     float32

@@ -282,12 +282,19 @@ func (a *app) acknowledgeDelivered() {
 	a.delivered, a.deliveredRepeats = nil, nil
 }
 
-// discardCompletions lets the nodes forget the completions that no AM will fetch.
+// discardCompletions lets the nodes forget the completions that no AM will fetch, once the attempt's end
+// is stored. After a crash before then the attempt would go on, and need them.
 func (c *Cluster) discardCompletions(a *app) {
-	a.acknowledgeDelivered()
-	a.acknowledge(a.completed)
-	a.acknowledge(a.repeats)
-	a.completed, a.repeats = nil, nil
+	a.discarded = slices.Concat(a.discarded, a.delivered, a.deliveredRepeats, a.completed, a.repeats)
+	a.delivered, a.deliveredRepeats, a.completed, a.repeats = nil, nil, nil, nil
+	if a.state.Final() {
+		a.acknowledgeDiscarded()
+	}
+}
+
+func (a *app) acknowledgeDiscarded() {
+	a.acknowledge(a.discarded)
+	a.discarded = nil
 }
 
 // Signal is an order for a container's process.

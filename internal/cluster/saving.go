@@ -105,6 +105,7 @@ func (c *Cluster) StoreFailed(number uint64) (dropped []*Submission) {
 
 // stored takes the steps that waited for a's latest record to be durable.
 func (c *Cluster) stored(a *app) {
+	a.acknowledgeDiscarded()
 	if a.Outcome != "" {
 		c.publishOutcome(a)
 		return
