@@ -206,13 +206,6 @@ func percentiles(what string, values []time.Duration, err error) ([]figure, erro
 	}, nil
 }
 
-// percentile is by nearest rank.
-func percentile(values []time.Duration, percent int) time.Duration {
-	return slices.Sorted(slices.Values(values))[(len(values)*percent+99)/100-1]
-}
-
-func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
-
 // burst measures how long the ResourceManager takes to accept many applications that are submitted at once.
 func burst(count int) measurer {
 	return func(config rig.Config) ([]figure, error) {
@@ -235,16 +228,16 @@ func burst(count int) measurer {
 func refresh(queues int) measurer {
 	return func(config rig.Config) ([]figure, error) {
 		return withLoad(config, workload{nodes: 100, slots: 256}, func(c *rig.Cluster, l *load) ([]figure, error) {
-			var times []time.Duration
-			for i := range *repeats {
-				rig.WriteFiles(c.ConfDir, rig.CapacityFile(queueTree(queues, rig.Props{"user-limit-factor": fmt.Sprint(i + 2)}, "")))
-				start := time.Now()
-				if _, err := ipc.Call(l.ctx, l.stage.Admin, yarnpb.RefreshQueues, &yarnpb.RefreshQueuesRequest{}); err != nil {
-					return nil, err
-				}
-				times = append(times, time.Since(start))
-			}
-			return []figure{{measure: "refreshQueues, ms", value: milliseconds(percentile(times, 50))}}, nil
+			factor := 1
+			ms, err := medianMs(1, *repeats, func() (time.Duration, error) {
+				factor++
+				rig.WriteFiles(c.ConfDir, rig.CapacityFile(queueTree(queues, rig.Props{"user-limit-factor": fmt.Sprint(factor)}, "")))
+				return timed(func() error {
+					_, err := ipc.Call(l.ctx, l.stage.Admin, yarnpb.RefreshQueues, &yarnpb.RefreshQueuesRequest{})
+					return err
+				})
+			})
+			return []figure{{measure: "refreshQueues, ms", value: ms}}, err
 		})
 	}
 }

@@ -60,11 +60,14 @@ var (
 	perUser   = saturated.with(func(w *workload) { w.owner = inOwnQueue })
 	crowded   = saturated.with(func(w *workload) { w.apps, w.owner = 5000, inLeaves(teams) })
 	shaped    = saturated.with(func(w *workload) { w.asks = shapedAsks })
+	tiny      = workload{nodes: 10, slots: 50, apps: teams, owner: inTeamQueues}
+	filled    = workload{nodes: 5000, slots: 16, apps: 1000, owner: inTeamQueues}
 	local     = saturated.with(func(w *workload) { w.asks = localAsks })
 )
 
 func allCases() []benchCase {
 	plain := queueTree(teams, nil, "")
+	borrowing := queueTree(teams, rig.Props{"user-limit-factor": "50"}, "")
 	drf := rig.Props{"resource-calculator": rig.DominantCalculator}
 	userLimits := rig.Props{"minimum-user-limit-percent": "1", "user-limit-factor": "1", "maximum-applications": "10000"}
 	return []benchCase{
@@ -80,15 +83,19 @@ func allCases() []benchCase {
 		{"users", "Capacity; 5,000 users at their limits", nil, capacity(queueTree(teams, userLimits, "")), throughput(crowded)},
 		{"shapes", "Capacity with DRF; 64 request shapes", nil, capacity(plain.With(drf)), throughput(shaped)},
 		{"locality", "Capacity; each ask names 32 hosts", nil, capacity(plain), throughput(local)},
-		{"monitor", "Capacity with preemption on; containers end before any is killed", nil, withMonitor(capacity(plain)), throughput(saturated)},
+		{"monitor", "Capacity with preemption on; containers end before any is killed", nil, withSettings(monitorOn, capacity(plain)), throughput(saturated)},
+		{"preemption", "Capacity; 25 queues take back half of 1,000 nodes", nil, withSettings(promptPreemption, capacity(borrowing)), takeBack},
 		{"latency", "Capacity at 2,000 containers/s, with room free", withBatched, without(defaultSide, capacity(plain)), latency},
 		{"memory", "Capacity at 2,000 containers/s, Hadoop on a small heap", withBatched, without(defaultSide, capacity(plain)), memory},
-		{"burst", "10,000 submissions at once", nil, untuned(capacity(plain.With(rig.Props{"maximum-applications": "100000"}))), burst(10000)},
-		restCase(plain),
-		{"refresh", "A changed file of 5,000 queues", nil, untuned(capacity(queueTree(5000, nil, ""))), refresh(5000)},
+		{"burst", "10,000 submissions at once", nil, only(defaultSide, capacity(plain.With(rig.Props{"maximum-applications": "100000"}))), burst(10000)},
+		{"rest", "REST lists; 5,000 nodes, 10,000 applications", nil, only(tunedSide, withManyApps(plain)), rest},
+		{"small", "Commands and pages; 10 nodes, 100 applications", nil, only(batchedSide, withManyApps(plain)), interfaces(tiny, 100)},
+		{"large", "Commands and pages; 5,000 nodes, 10,000 applications", nil, only(batchedSide, withManyApps(plain)), interfaces(filled, restApps)},
+		{"logs", "`clew logs` and `yarn logs`, on aggregated logs", nil, only(defaultSide, realNodes(1)), logs},
+		{"refresh", "A changed file of 5,000 queues", nil, only(defaultSide, capacity(queueTree(5000, nil, ""))), refresh(5000)},
 		{"restart", "`kill -9` and a new start; 1,000 nodes, 1,000 applications", withDefault, recoverySides(capacity(plain)), restart},
 		{"failover", "`kill -9` of the active one of a pair; 1,000 nodes, 1,000 applications", withDefault, recoverySides(capacity(plain)), failover},
-		{"idle", "One ResourceManager and one NodeManager, idle", withDefault, untuned(realNodes(1)), idle},
+		{"idle", "One ResourceManager and one NodeManager, idle", withDefault, only(defaultSide, realNodes(1)), idle},
 		{"shell", "Four `hostname`s, each side's own distributed shell", withBothKinds, realNodes(2), smallJob},
 		{"launch", "One NodeManager starting `echo`", nil, nodeSides(), launch},
 		{"shuffle", "One NodeManager serving 256 KB partitions to 8 reducers", nil, nodeSides(), shuffle},
@@ -226,9 +233,11 @@ func realNodes(count int) map[side]rig.Config {
 	return sides
 }
 
-func withMonitor(sides map[side]rig.Config) map[side]rig.Config {
+var monitorOn = rig.Props{"yarn.resourcemanager.scheduler.monitor.enable": "true"}
+
+func withSettings(settings rig.Props, sides map[side]rig.Config) map[side]rig.Config {
 	for s, config := range sides {
-		config.Yarn = config.Yarn.With(rig.Props{"yarn.resourcemanager.scheduler.monitor.enable": "true"})
+		config.Yarn = config.Yarn.With(settings)
 		sides[s] = config
 	}
 	return sides
@@ -239,6 +248,8 @@ func without(s side, sides map[side]rig.Config) map[side]rig.Config {
 	return sides
 }
 
-func untuned(sides map[side]rig.Config) map[side]rig.Config {
-	return without(tunedSide, without(batchedSide, sides))
+// only keeps clew and one of Hadoop's sides.
+func only(s side, sides map[side]rig.Config) map[side]rig.Config {
+	return map[side]rig.Config{clewSide: sides[clewSide], s: sides[s]}
 }
+

@@ -3,11 +3,17 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/clew-project/clew/internal/hadoop/yarnpb"
 	"github.com/clew-project/clew/test/rig"
 )
 
@@ -47,9 +53,9 @@ func timeToReady(c *rig.Cluster, d *rig.Daemon, nodes int) (time.Duration, error
 	return time.Since(d.Started), err
 }
 
-// smallJob measures the client's wall time for four tasks that do next to nothing.
+// smallJob measures four tasks that do next to nothing.
 func smallJob(config rig.Config) ([]figure, error) {
-	return timeJob(config, func(c *rig.Cluster) *exec.Cmd {
+	return timeJob(config, false, func(c *rig.Cluster) *exec.Cmd {
 		if config.RM == rig.Clew {
 			return c.Clew("run", "-n", "4", "--memory", "128m", "--", "hostname")
 		}
@@ -57,38 +63,80 @@ func smallJob(config rig.Config) ([]figure, error) {
 	})
 }
 
-// timeJob gives the medians of a job's runs, as its client and as the ResourceManager time them.
-func timeJob(config rig.Config, job func(*rig.Cluster) *exec.Cmd) ([]figure, error) {
-	return withCluster(config, func(c *rig.Cluster) ([]figure, error) {
-		var walls, spans []time.Duration
-		for range *repeats {
-			cmd := job(c)
-			start := time.Now()
-			if _, err := rig.Output(cmd); err != nil {
+// A jobRun holds the client's wall time, and the moments of a job's life in milliseconds.
+type jobRun struct {
+	wall                                               time.Duration
+	submitted, launched, registered, granted, finished int64
+}
+
+// timeJob gives the median one of a job's runs, and if asked the phases that add up to it.
+func timeJob(config rig.Config, withPhases bool, job func(*rig.Cluster) *exec.Cmd) ([]figure, error) {
+	return withCluster(config, func(c *rig.Cluster) (_ []figure, err error) {
+		runs := make([]jobRun, *repeats)
+		for i := range runs {
+			if runs[i], err = watchJob(c, job(c), i); err != nil {
 				return nil, err
 			}
-			walls = append(walls, time.Since(start))
 		}
-		apps, err := c.Apps()
-		if err != nil {
-			return nil, err
+		slices.SortFunc(runs, func(a, b jobRun) int { return cmp.Compare(a.finished-a.submitted, b.finished-b.submitted) })
+		r := runs[len(runs)/2]
+		figures := []figure{
+			{measure: "submit to finished, ms", value: float64(r.finished - r.submitted)},
+			{measure: "client's wall time, ms", value: milliseconds(r.wall)},
 		}
-		for _, app := range apps {
-			spans = append(spans, time.Duration(app.GetFinishTime()-app.GetStartTime())*time.Millisecond)
+		if withPhases {
+			figures = append(figures,
+				figure{"submit to the master's launch, ms", float64(r.launched - r.submitted), neither},
+				figure{"then until it registers, ms", float64(r.registered - r.launched), neither},
+				figure{"then until a task has a container, ms", float64(r.granted - r.registered), neither},
+				figure{"then until finished, ms", float64(r.finished - r.granted), neither})
 		}
-		return []figure{
-			{measure: "submit to finished, ms", value: milliseconds(percentile(spans, 50))},
-			{measure: "client's wall time, ms", value: milliseconds(percentile(walls, 50))},
-		}, nil
+		return figures, nil
 	})
+}
+
+// watchEvery is the precision of the two moments that a report does not carry.
+const watchEvery = 50 * time.Millisecond
+
+// watchJob runs the cluster's job of that index to its end.
+func watchJob(c *rig.Cluster, cmd *exec.Cmd, index int) (r jobRun, err error) {
+	var client errgroup.Group
+	var wall time.Duration
+	var failed atomic.Bool
+	client.Go(func() (err error) {
+		wall, err = timeRun(cmd)
+		failed.Store(err != nil)
+		return err
+	})
+	for r.finished == 0 && err == nil && !failed.Load() {
+		time.Sleep(watchEvery)
+		var apps []*yarnpb.ApplicationReport
+		if apps, err = c.Apps(); len(apps) > index {
+			r.see(apps[index])
+		}
+	}
+	err = errors.Join(err, client.Wait())
+	r.wall = wall
+	return r, err
+}
+
+func (r *jobRun) see(app *yarnpb.ApplicationReport) {
+	nowMs := time.Now().UnixMilli()
+	if app.GetYarnApplicationState() == yarnpb.YarnApplicationState_RUNNING {
+		r.registered = cmp.Or(r.registered, nowMs)
+	}
+	if app.GetAppResource_Usage().GetNumUsedContainers() > 1 {
+		r.granted = cmp.Or(r.granted, nowMs)
+	}
+	r.submitted, r.launched, r.finished = app.GetStartTime(), app.GetLaunchTime(), app.GetFinishTime()
 }
 
 func sparkJob(config rig.Config) ([]figure, error) {
 	script := rig.Share(filepath.Join(rig.ModuleDir(), "test", "bench", "testdata", "sums.py"))
-	return timeJob(config, func(c *rig.Cluster) *exec.Cmd { return c.SparkSubmit("cluster", nil, script) })
+	return timeJob(config, true, func(c *rig.Cluster) *exec.Cmd { return c.SparkSubmit("cluster", nil, script) })
 }
 
 func mapReduceJob(config rig.Config) ([]figure, error) {
 	config.Yarn = config.Yarn.With(rig.Props{"yarn.nodemanager.aux-services": shuffleService})
-	return timeJob(config, func(c *rig.Cluster) *exec.Cmd { return c.MapReduceExample("pi", "4", "1000") })
+	return timeJob(config, true, func(c *rig.Cluster) *exec.Cmd { return c.MapReduceExample("pi", "4", "1000") })
 }

@@ -65,25 +65,40 @@ func newLoad(stage *play.Stage) *load {
 
 // start registers everything before anything is asked for, so that the measured state is the steady one.
 func (l *load) start(w workload) error {
-	if err := l.addNodes(w); err != nil {
-		return err
+	masters, err := l.populate(w, w.apps)
+	if err == nil {
+		l.runMasters(w, masters)
 	}
-	apps := make([]*play.App, w.apps)
-	err := inParallel(w.apps, func(i int) (err error) {
+	return err
+}
+
+// populate adds w's nodes, submits so many applications, and registers the masters of w's own. Of the rest, half
+// wait to start and half have ended.
+func (l *load) populate(w workload, count int) (masters []*play.App, err error) {
+	if err := l.addNodes(w); err != nil {
+		return nil, err
+	}
+	masters = make([]*play.App, w.apps)
+	err = inParallel(count, func(i int) error {
 		user, queue := w.owner(i)
-		apps[i], err = l.stage.Submit(l.ctx, user, play.Unmanaged(queue))
+		app, err := l.stage.Submit(l.ctx, user, play.Unmanaged(queue))
+		if i < len(masters) {
+			masters[i] = app
+		} else if err == nil && i%2 == 0 {
+			return app.Kill(l.ctx)
+		}
 		return err
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := inParallel(w.apps, func(i int) error { _, err := apps[i].Register(l.ctx); return err }); err != nil {
-		return err
-	}
-	for i, app := range apps {
+	return masters, inParallel(w.apps, func(i int) error { _, err := masters[i].Register(l.ctx); return err })
+}
+
+func (l *load) runMasters(w workload, masters []*play.App) {
+	for i, app := range masters {
 		l.loop(func() error { return l.runMaster(app, w.asks(i), phase(i, w.apps)) })
 	}
-	return nil
 }
 
 func (l *load) addNodes(w workload) error {

@@ -8,14 +8,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/clew-project/clew/test/play"
 	"github.com/clew-project/clew/test/rig"
 )
 
-// Beside the applications that allocate, half of the rest wait to start and half have ended.
 const (
 	restApps    = 10000
 	restRepeats = 9
@@ -27,13 +25,9 @@ var (
 	keepApps  = rig.Props{"yarn.resourcemanager.max-completed-applications": fmt.Sprint(restApps)}
 )
 
-func restCase(queues rig.Props) benchCase {
-	sides := capacity(queues.With(rig.Props{"maximum-applications": fmt.Sprint(10 * restApps)}))
-	for s, config := range sides {
-		config.Yarn = config.Yarn.With(keepApps)
-		sides[s] = config
-	}
-	return benchCase{"rest", "REST lists; 5,000 nodes, 10,000 applications", nil, without(defaultSide, without(batchedSide, sides)), rest}
+// withManyApps returns sides that accept restApps applications, and remember as many.
+func withManyApps(queues rig.Props) map[side]rig.Config {
+	return withSettings(keepApps, capacity(queues.With(rig.Props{"maximum-applications": fmt.Sprint(10 * restApps)})))
 }
 
 // rest times each list while the nodes only send heartbeats. Then it measures allocation with and without a client
@@ -42,56 +36,23 @@ func rest(config rig.Config) ([]figure, error) {
 	return withCluster(config, func(c *rig.Cluster) (figures []figure, err error) {
 		l := newLoad(play.NewStage(c.Addr))
 		defer l.stop()
-		masters, err := l.populate()
+		masters, err := l.populate(polled, restApps)
 		if err != nil {
 			return nil, err
 		}
 		for _, list := range restLists {
-			median, err := timeList(l.ctx, c, list)
+			ms, err := medianMs(restRepeats, restRepeats, func() (time.Duration, error) {
+				return timed(func() error { return fetchList(l.ctx, c, list) })
+			})
 			if err != nil {
 				return nil, err
 			}
-			figures = append(figures, figure{measure: "`" + list + "`, median ms", value: median.Seconds() * 1000})
+			figures = append(figures, figure{measure: "`" + list + "`, median ms", value: ms})
 		}
-		for i, app := range masters {
-			l.loop(func() error { return l.runMaster(app, polled.asks(i), phase(i, polled.apps)) })
-		}
+		l.runMasters(polled, masters)
 		cost, err := pollingCost(c, l, warmUp(config.RM))
 		return append(figures, cost...), err
 	})
-}
-
-func (l *load) populate() (masters []*play.App, err error) {
-	if err := l.addNodes(polled); err != nil {
-		return nil, err
-	}
-	masters = make([]*play.App, polled.apps)
-	return masters, inParallel(restApps, func(i int) error {
-		user, queue := polled.owner(i)
-		app, err := l.stage.Submit(l.ctx, user, play.Unmanaged(queue))
-		switch {
-		case err != nil:
-		case i < len(masters):
-			masters[i] = app
-			_, err = app.Register(l.ctx)
-		case i%2 == 0:
-			err = app.Kill(l.ctx)
-		}
-		return err
-	})
-}
-
-// timeList fetches as often again first, for Hadoop's compiler.
-func timeList(ctx context.Context, c *rig.Cluster, list string) (time.Duration, error) {
-	var times []time.Duration
-	for range 2 * restRepeats {
-		start := time.Now()
-		if err := fetchList(ctx, c, list); err != nil {
-			return 0, err
-		}
-		times = append(times, time.Since(start))
-	}
-	return slices.Sorted(slices.Values(times[restRepeats:]))[restRepeats/2], nil
 }
 
 func fetchList(ctx context.Context, c *rig.Cluster, list string) error {

@@ -19,7 +19,7 @@ import (
 	"github.com/clew-project/clew/test/rig"
 )
 
-// A figure is one measured value.
+// A figure is one measured value. Zero stands for one that a side does not have.
 type figure struct {
 	measure string
 	value   float64
@@ -78,14 +78,17 @@ func (r results) cell(s side, index int) string {
 }
 
 func (r results) advantageCell(index int) string {
-	if r[clewSide] == nil || len(r) == 1 || r[clewSide][index].want == neither {
+	if r[clewSide] == nil || r[clewSide][index].want == neither {
 		return ""
 	}
 	least := math.Inf(1)
 	for s, figures := range r {
-		if s != clewSide {
+		if s != clewSide && figures[index].value != 0 {
 			least = min(least, advantage(r[clewSide][index], figures[index]))
 		}
+	}
+	if math.IsInf(least, 1) {
+		return ""
 	}
 	return formatNumber(least) + "x"
 }

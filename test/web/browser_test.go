@@ -15,6 +15,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/clew-project/clew/test/chromium"
 	"github.com/clew-project/clew/test/rig"
 )
 
@@ -29,12 +30,7 @@ type browser struct {
 }
 
 func openBrowser(t *testing.T) *browser {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true))
-	if os.Geteuid() == 0 {
-		options = append(options, chromedp.NoSandbox)
-	}
-	ctx, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)
-	ctx, closeTab := chromedp.NewContext(ctx)
+	ctx, closeAll := chromium.Open()
 	messages := chromedp.Console(ctx)
 	var listening sync.WaitGroup
 	listening.Go(func() {
@@ -45,7 +41,7 @@ func openBrowser(t *testing.T) *browser {
 			}
 		}
 	})
-	t.Cleanup(func() { closeTab(); stopBrowser(); listening.Wait() })
+	t.Cleanup(func() { closeAll(); listening.Wait() })
 	b := &browser{t, ctx}
 	b.resize(1280, 800)
 	return b
