@@ -119,14 +119,16 @@ func (s *Scheduler) blockers(a *App) iter.Seq[*Blocker] {
 		if k = a.firstAsk(); s.paused && k != nil {
 			emit(&Blocker{Code: Recovering, Queue: a.queue.path, Need: k.shape.size})
 		}
+		var hopeless *Blocker
 		if k != nil {
-			emit(s.hopelessBlocker(k))
+			hopeless = s.hopelessBlocker(k)
+			emit(hopeless)
 		}
 		if a.stage != admitted {
 			s.admissionBlockers(a, emit)
 		}
 		if k != nil && !stopped {
-			s.askBlockers(k, emit)
+			s.askBlockers(k, hopeless, emit)
 		}
 		if !found && (k != nil || a.stage != admitted) {
 			emit(&Blocker{Code: InLine, Queue: a.queue.path})
@@ -193,8 +195,8 @@ func (acct *account) setsOwnMaximum(d int) bool {
 	return acct.parent == nil || acct.ceiling[d] < acct.parent.maximum[d] || acct.queue.cfg.MaxResources != nil
 }
 
-func (s *Scheduler) askBlockers(k *ask, emit func(*Blocker) bool) {
-	acct, hopeless := k.acct, s.hopelessBlocker(k)
+func (s *Scheduler) askBlockers(k *ask, hopeless *Blocker, emit func(*Blocker) bool) {
+	acct := k.acct
 	if len(k.holds) > 0 {
 		// Its limits were met when the room was put on hold, and now count that room.
 		if h := k.holds[0]; h.plan != nil {

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"iter"
 	"math"
 
 	"github.com/clew-project/clew/internal/resource"
@@ -39,6 +40,23 @@ func (c *contest) party(acct *account) *account {
 		return acct
 	}
 	return acct.leaf()
+}
+
+// contestants yields the accounts of the applications that a contest covers.
+func (s *Scheduler) contestants(c *contest) iter.Seq[*account] {
+	scope := s.root
+	if c.within != nil {
+		scope = c.within.queue
+	}
+	return func(yield func(*account) bool) {
+		for q := range scope.subtree {
+			for _, a := range q.apps {
+				if acct := a.accounts.in(c.part); acct != nil && !yield(acct) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // fraction returns used over what a party is due, in the dimension where that is greatest.

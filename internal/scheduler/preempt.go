@@ -169,26 +169,19 @@ type taker struct {
 func (s *Scheduler) takers(c *contest) []*taker {
 	var list []*taker
 	byParty := map[*account]*taker{}
-	scope := s.root
-	if c.within != nil {
-		scope = c.within.queue
-	}
-	for q := range scope.subtree {
-		for _, a := range q.apps {
-			acct := a.accounts.in(c.part)
-			if acct == nil || a.stage != admitted || len(acct.asks) == 0 {
+	for acct := range s.contestants(c) {
+		if acct.app.stage != admitted || len(acct.asks) == 0 {
+			continue
+		}
+		party := c.party(acct)
+		if byParty[party] == nil {
+			if !c.wants(party, new(party.allocated())) {
 				continue
 			}
-			party := c.party(acct)
-			if byParty[party] == nil {
-				if !c.wants(party, new(party.allocated())) {
-					continue
-				}
-				byParty[party] = &taker{party: party}
-				list = append(list, byParty[party])
-			}
-			byParty[party].apps = append(byParty[party].apps, acct)
+			byParty[party] = &taker{party: party}
+			list = append(list, byParty[party])
 		}
+		byParty[party].apps = append(byParty[party].apps, acct)
 	}
 	return list
 }

@@ -178,18 +178,13 @@ type prospect struct {
 // prospects lists the containers of the parties with a surplus, cheapest first.
 func (s *Scheduler) prospects(c *contest) []prospect {
 	var list []prospect
-	scope := s.root
-	if c.within != nil {
-		scope = c.within.queue
-	}
-	for q := range scope.subtree {
-		for _, a := range q.apps {
-			if acct := a.accounts.in(c.part); acct != nil && s.hasSurplus(c, acct, (*account).projected) {
-				for _, victim := range a.containers {
-					if victim.acct == acct {
-						list = append(list, prospect{victim, s.costOf(victim)})
-					}
-				}
+	for acct := range s.contestants(c) {
+		if !s.hasSurplus(c, acct, (*account).projected) {
+			continue
+		}
+		for _, victim := range acct.app.containers {
+			if victim.acct == acct {
+				list = append(list, prospect{victim, s.costOf(victim)})
 			}
 		}
 	}
