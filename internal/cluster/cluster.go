@@ -82,7 +82,7 @@ type Cluster struct {
 
 	spareContainers []*container
 	scheduling      bool
-	reportedScratch []*container
+	lookup          lookup
 
 	recovery recovery
 	saving   saving

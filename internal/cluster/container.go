@@ -93,14 +93,19 @@ func (k *container) facts() Container {
 	}
 }
 
-func (a *app) findContainer(id ids.Container) *container {
+// tableOf returns an attempt's containers. It is nil, which is an empty table, if the application or the attempt is unknown.
+func (a *app) tableOf(attempt int32) *containerTable {
 	if a == nil {
 		return nil
 	}
-	if t := a.findAttempt(id.Attempt.Seq); t != nil {
-		return t.containers.find(id.Seq)
+	if t := a.findAttempt(attempt); t != nil {
+		return &t.containers
 	}
 	return nil
+}
+
+func (a *app) findContainer(id ids.Container) *container {
+	return a.tableOf(id.Attempt.Seq).find(id.Seq)
 }
 
 func (c *Cluster) findContainer(id ids.Container) (*container, error) {
@@ -161,10 +166,12 @@ func (c *Cluster) started(k *container) {
 	}
 }
 
-// ContainerExited ends a container as its node's heartbeat would. It is for a driver that sends none.
-func (c *Cluster) ContainerExited(id ids.Container, exit int32) {
-	if k, err := c.findContainer(id); err == nil {
-		c.exited(k, exit, "", nil)
+// ContainersExited ends containers as their nodes' heartbeats would. It is for a driver that sends none.
+func (c *Cluster) ContainersExited(exit int32, list ...ids.Container) {
+	for _, k := range c.findAll(len(list), func(i int) ids.Container { return list[i] }) {
+		if k != nil && k.phase != ended {
+			c.exited(k, exit, "", nil)
+		}
 	}
 }
 

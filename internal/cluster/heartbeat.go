@@ -78,15 +78,9 @@ func (c *Cluster) Heartbeat(h *Heartbeat) *HeartbeatReply {
 	c.heard(n)
 	n.containerUse, n.nodeUse = h.ContainerUse, h.NodeUse
 	n.beat, n.listed = n.beat+1, 0
-	// Looking them all up first lets the processor wait for their memory side by side.
-	found := c.reportedScratch
-	for i := range h.Containers {
-		found = append(found, c.containerOn(n, h.Containers[i].ID))
-	}
-	for i, k := range found {
+	for i, k := range c.findAll(len(h.Containers), func(i int) ids.Container { return h.Containers[i].ID }) {
 		c.reported(n, k, &h.Containers[i])
 	}
-	c.reportedScratch = emptied(found)
 	c.endUnlisted(n)
 	c.setHealth(n, h.Health)
 	for _, report := range h.Logs {
@@ -99,16 +93,9 @@ func (c *Cluster) Heartbeat(h *Heartbeat) *HeartbeatReply {
 	return reply
 }
 
-func (c *Cluster) containerOn(n *node, id ids.Container) *container {
-	if k := c.apps[id.Attempt.App].findContainer(id); k != nil && k.node == n {
-		return k
-	}
-	return nil
-}
-
 func (c *Cluster) reported(n *node, k *container, s *ContainerStatus) {
 	switch {
-	case k == nil || k.phase == ended:
+	case k == nil || k.node != n || k.phase == ended:
 		c.stray(n, s)
 	case s.Ended:
 		c.exited(k, s.Exit, s.Diagnostics, n)
@@ -177,7 +164,8 @@ func (c *Cluster) reconcile(n *node, r *Registration, first bool) {
 		released = c.adopt(n, r.Containers)
 	}
 	for i := range r.Containers {
-		c.reported(n, c.containerOn(n, r.Containers[i].ID), &r.Containers[i].ContainerStatus)
+		s := &r.Containers[i].ContainerStatus
+		c.reported(n, c.apps[s.ID.Attempt.App].findContainer(s.ID), s)
 	}
 	for _, k := range released {
 		c.stop(k, ExitAborted, releasedByMaster)

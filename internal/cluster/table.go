@@ -15,11 +15,16 @@ const minRing = 4
 
 func (t *containerTable) slot(seq int64) **container { return &t.ring[int(seq)&(len(t.ring)-1)] }
 
-func (t *containerTable) find(seq int64) *container {
-	if t.count == 0 {
+// likely returns the container that has a number's slot, without reading it.
+func (t *containerTable) likely(seq int64) *container {
+	if t == nil || t.count == 0 {
 		return nil
 	}
-	if k := *t.slot(seq); k != nil && k.ID.Seq == seq {
+	return *t.slot(seq)
+}
+
+func (t *containerTable) find(seq int64) *container {
+	if k := t.likely(seq); t == nil || k != nil && k.ID.Seq == seq {
 		return k
 	}
 	return t.overflow[seq]

@@ -106,7 +106,7 @@ func (m *master) ask(priority, count int32) {
 // exit ends the oldest containers.
 func (m *master) exit(count int, status int32) {
 	for _, k := range m.granted[:count] {
-		m.c.ContainerExited(k.ID(m.id.App), status)
+		m.c.ContainersExited(status, k.ID(m.id.App))
 	}
 	m.granted = m.granted[count:]
 }
@@ -114,7 +114,7 @@ func (m *master) exit(count int, status int32) {
 func (m *master) finish() {
 	m.check(m.c.Unregister(m.id, cluster.StatusSucceeded, "", ""))
 	m.pass(1)
-	m.c.ContainerExited(ids.Container{Attempt: m.id, Seq: 1}, 0)
+	m.c.ContainersExited(0, ids.Container{Attempt: m.id, Seq: 1})
 	m.pass(0)
 }
 

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"container/heap"
 	"slices"
 
 	"github.com/clew-project/clew/internal/cluster"
@@ -22,72 +23,103 @@ const (
 
 // plan is something that an application will do. It lapses if the application has moved on by then.
 type plan struct {
-	atMs int64
-	app  *app
+	app *app
 	// key is a container's, a phase timer's generation, or an attempt's number.
-	key    int64
+	key int64
+	// runMs is how long a task runs, or surplus.
+	runMs  int64
 	stage  int32
 	action action
 }
 
-// agenda is a four-way heap of plans. It is written out because container/heap would allocate for each one.
-type agenda struct {
+// moment holds the plans for one time, in the order in which they were made.
+type moment struct {
+	atMs  int64
 	plans []plan
-	// purgeAt is the length at which lapsed plans are next thrown out.
-	purgeAt int
 }
 
+// moments is a heap, the earliest first.
+type moments []*moment
+
+func (m moments) Len() int           { return len(m) }
+func (m moments) Less(i, j int) bool { return m[i].atMs < m[j].atMs }
+func (m moments) Swap(i, j int)      { m[i], m[j] = m[j], m[i] }
+func (m *moments) Push(x any)        { *m = append(*m, x.(*moment)) }
+func (m *moments) Pop() any {
+	last := (*m)[len(*m)-1]
+	*m = (*m)[:len(*m)-1]
+	return last
+}
+
+// agenda holds the plans that are still to come. Many fall on the same time, so only the times are kept in order.
+type agenda struct {
+	ahead  moments
+	byTime map[int64]*moment
+	spare  []*moment
+	// untilPurge counts down the plans that are added before the lapsed ones are next thrown out.
+	untilPurge int
+}
+
+func (g *agenda) add(atMs int64, p plan) {
+	m := g.byTime[atMs]
+	if m == nil {
+		if last := len(g.spare) - 1; last >= 0 {
+			m, g.spare = g.spare[last], g.spare[:last]
+		} else {
+			m = &moment{}
+		}
+		m.atMs, g.byTime[atMs] = atMs, m
+		heap.Push(&g.ahead, m)
+	}
+	m.plans = append(m.plans, p)
+	g.untilPurge--
+}
+
+// nextMs returns the time of the first plan that has not lapsed, or cluster.Never.
 func (g *agenda) nextMs() int64 {
-	if len(g.plans) == 0 {
-		return cluster.Never
+	for len(g.ahead) > 0 {
+		if first := g.ahead[0]; slices.ContainsFunc(first.plans, plan.stands) {
+			return first.atMs
+		}
+		g.takeFirst(func([]plan) {})
 	}
-	return g.plans[0].atMs
+	return cluster.Never
 }
 
-func (g *agenda) push(p plan) {
-	g.plans = append(g.plans, p)
-	i := len(g.plans) - 1
-	for parent := (i - 1) / 4; i > 0 && g.plans[parent].atMs > p.atMs; i, parent = parent, (parent-1)/4 {
-		g.plans[i] = g.plans[parent]
-	}
-	g.plans[i] = p
+// takeFirst removes the earliest moment and hands its plans to carryOut, which may add more.
+func (g *agenda) takeFirst(carryOut func([]plan)) {
+	m := heap.Pop(&g.ahead).(*moment)
+	delete(g.byTime, m.atMs)
+	carryOut(m.plans)
+	clear(m.plans)
+	m.plans, g.spare = m.plans[:0], append(g.spare, m)
 }
 
-func (g *agenda) pop() plan {
-	first, last := g.plans[0], len(g.plans)-1
-	g.plans[0], g.plans[last] = g.plans[last], plan{}
-	if g.plans = g.plans[:last]; last > 0 {
-		g.sink(0)
-	}
-	return first
-}
-
-func (g *agenda) sink(i int) {
-	plans := g.plans
-	p := plans[i]
-	for {
-		least, leastMs := -1, p.atMs
-		for child := 4*i + 1; child < min(4*i+5, len(plans)); child++ {
-			if plans[child].atMs < leastMs {
-				least, leastMs = child, plans[child].atMs
+// tasksOf returns the run times of the tasks that an application has plans to end, by their keys.
+func (g *agenda) tasksOf(a *app) map[int64]int64 {
+	runsMs := map[int64]int64{}
+	for _, m := range g.ahead {
+		for _, p := range m.plans {
+			if p.app == a && p.action == endTask {
+				runsMs[p.key] = p.runMs
 			}
 		}
-		if least < 0 {
-			plans[i] = p
-			return
-		}
-		plans[i], i = plans[least], least
 	}
+	return runsMs
 }
 
 // purge keeps lapsed plans, which may lie far ahead, from piling up.
 func (g *agenda) purge() {
-	if len(g.plans) < g.purgeAt {
+	if g.untilPurge > 0 {
 		return
 	}
-	g.plans = slices.DeleteFunc(g.plans, plan.lapsed)
-	for i := len(g.plans) - 1; i >= 0; i-- {
-		g.sink(i)
-	}
-	g.purgeAt = 2*len(g.plans) + 4096
+	g.untilPurge, g.spare = 4096, nil
+	g.ahead = slices.DeleteFunc(g.ahead, func(m *moment) bool {
+		m.plans = slices.DeleteFunc(m.plans, func(p plan) bool { return !p.stands() })
+		if g.untilPurge += 4 * len(m.plans); len(m.plans) == 0 {
+			delete(g.byTime, m.atMs)
+		}
+		return len(m.plans) == 0
+	})
+	heap.Init(&g.ahead)
 }

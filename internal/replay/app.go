@@ -32,8 +32,9 @@ type app struct {
 	// stages are in the order in which they are triggered; the first triggered of them have been.
 	stages    []stage
 	triggered int
-	// tasks holds the running containers but for the master, by containerKey.
-	tasks               map[int64]task
+	// runsMs holds the run times of the tasks with a planned end, by containerKey. Only a loss needs it, so it is
+	// kept from the first one on.
+	runsMs              map[int64]int64
 	finished, taskCount int64
 	losses              int64
 
@@ -135,7 +136,7 @@ func (s *sim) submit(record *trace.App) error {
 	if err := s.cluster.Submit(submission); err != nil {
 		s.cluster.Reject(submission, err.Error())
 	} else if a.GiveUpMs > 0 {
-		s.agenda.push(plan{atMs: s.nowMs + a.GiveUpMs, app: a, action: giveUp})
+		s.agenda.add(s.nowMs+a.GiveUpMs, plan{app: a, action: giveUp})
 	}
 	return nil
 }
@@ -169,29 +170,45 @@ func (s *sim) prepareStages(a *app) error {
 	return nil
 }
 
-func (p plan) lapsed() bool {
+// stands reports whether a plan has not lapsed.
+func (p plan) stands() bool {
 	switch a := p.app; {
 	case p.action == exitMaster:
-		return a.gone
+		return !a.gone
 	case a.over:
-		return true
-	case p.action == endTask && a.losses > 0:
-		_, runs := a.tasks[p.key]
-		return !runs
+		return false
+	case p.action == endTask && a.runsMs != nil:
+		_, runs := a.runsMs[p.key]
+		return runs
 	case p.action == endPhase:
-		return p.key != a.stages[p.stage].generation
+		return p.key == a.stages[p.stage].generation
 	case p.action == register || p.action == finish:
-		return p.key != int64(a.attempt)
+		return p.key == int64(a.attempt)
 	case p.action == giveUp:
-		return a.masterSeq != 0
+		return a.masterSeq == 0
 	}
-	return false
+	return true
 }
 
-func (s *sim) carryOut(p plan) {
+// carryOut takes the plans of one moment. The tasks go first, so that the cluster can end them all at once.
+func (s *sim) carryOut(plans []plan) {
+	s.exits = s.exits[:0]
+	for _, p := range plans {
+		if p.action == endTask && p.stands() {
+			s.exits = append(s.exits, p.app.container(p.key))
+			s.endTask(p)
+		}
+	}
+	s.cluster.ContainersExited(0, s.exits...)
+	for _, p := range plans {
+		if p.action != endTask && p.stands() {
+			s.act(p)
+		}
+	}
+}
+
+func (s *sim) act(p plan) {
 	switch a := p.app; p.action {
-	case endTask:
-		s.endTask(a, p.key, p.stage)
 	case endPhase:
 		s.endPhase(a, p.stage)
 	case openStage:
@@ -203,7 +220,7 @@ func (s *sim) carryOut(p plan) {
 	case finish:
 		s.finish(a)
 	case exitMaster:
-		s.cluster.ContainerExited(ids.Container{Attempt: a.attemptID(), Seq: a.masterSeq}, 0)
+		s.cluster.ContainersExited(0, ids.Container{Attempt: a.attemptID(), Seq: a.masterSeq})
 	case giveUp:
 		a.over = true
 		_ = s.cluster.Kill(a.id, "")
@@ -218,7 +235,7 @@ func (s *sim) masterGranted(a *app, attempt int32) {
 	if a.Master != nil {
 		atMs += a.Master.StartMs
 	}
-	s.agenda.push(plan{atMs: atMs, app: a, key: int64(attempt), action: register})
+	s.agenda.add(atMs, plan{app: a, key: int64(attempt), action: register})
 }
 
 // register starts an attempt. A later one keeps the work that earlier ones finished.
@@ -249,17 +266,17 @@ func (s *sim) nextPollMs(a *app) int64 {
 // moveOn triggers the stages that the finished tasks allow, and after the last task the application's end.
 func (s *sim) moveOn(a *app) {
 	for ; a.triggered < len(a.stages) && a.stages[a.triggered].After <= a.finished; a.triggered++ {
-		s.agenda.push(plan{atMs: s.nowMs + a.stages[a.triggered].DelayMs, app: a, stage: int32(a.triggered), action: openStage})
+		s.agenda.add(s.nowMs+a.stages[a.triggered].DelayMs, plan{app: a, stage: int32(a.triggered), action: openStage})
 	}
 	if a.finished == a.taskCount && a.registered {
-		s.agenda.push(plan{atMs: s.nextPollMs(a) + a.TailMs, app: a, key: int64(a.attempt), action: finish})
+		s.agenda.add(s.nextPollMs(a)+a.TailMs, plan{app: a, key: int64(a.attempt), action: finish})
 	}
 }
 
 func (s *sim) pollSoon(a *app) {
 	if !a.polling && a.registered {
 		a.polling = true
-		s.agenda.push(plan{atMs: s.nextPollMs(a), app: a, action: poll})
+		s.agenda.add(s.nextPollMs(a), plan{app: a, action: poll})
 	}
 }
 
@@ -295,7 +312,7 @@ func (s *sim) finish(a *app) {
 	}
 	a.over, a.registered = true, false
 	if a.Master != nil {
-		s.agenda.push(plan{atMs: s.nowMs + a.Master.ExitMs, app: a, action: exitMaster})
+		s.agenda.add(s.nowMs+a.Master.ExitMs, plan{app: a, action: exitMaster})
 	}
 }
 

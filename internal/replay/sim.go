@@ -36,6 +36,7 @@ type sim struct {
 	// open is set while a batch has inputs that Settle has yet to see.
 	open   bool
 	agenda agenda
+	exits  []ids.Container
 
 	apps      map[ids.App]*app
 	submitted int32
@@ -64,7 +65,8 @@ func newSim(setup *Setup, options *Options, header *trace.Header) (*sim, error) 
 	config := setup.Queues.Scheduler
 	s := &sim{
 		setup: setup, options: options, header: header, types: config.Types, cluster: cluster.New(cluster.Config{}, config, 0),
-		apps: map[ids.App]*app{}, places: map[string]place{}, nodes: map[string]*node{}, score: newScore(options.SLAs),
+		agenda: agenda{byTime: map[int64]*moment{}},
+		apps:   map[ids.App]*app{}, places: map[string]place{}, nodes: map[string]*node{}, score: newScore(options.SLAs),
 	}
 	s.cluster.Scheduler().LimitClassifying(classifiedPerSweep)
 	if options.Steps > 0 {
@@ -108,11 +110,9 @@ func (s *sim) playUntil(ctx context.Context, untilMs int64) error {
 		if s.open {
 			s.settle()
 		}
-		for len(s.agenda.plans) > 0 && s.agenda.plans[0].lapsed() {
-			s.agenda.pop()
-		}
-		nextMs := max(min(s.agenda.nextMs(), s.cluster.NextDeadlineMs()), s.nowMs)
-		if len(s.agenda.plans) > 0 {
+		plannedMs := s.agenda.nextMs()
+		nextMs := max(min(plannedMs, s.cluster.NextDeadlineMs()), s.nowMs)
+		if plannedMs != cluster.Never {
 			busyMs = nextMs
 		}
 		if untilMs == cluster.Never && (len(s.apps) == 0 || nextMs-busyMs > stuckAfterMs) {
@@ -133,9 +133,7 @@ func (s *sim) begin(atMs int64) {
 	s.nowMs, s.open = max(s.nowMs, atMs), true
 	s.cluster.Advance(s.nowMs)
 	for s.agenda.nextMs() <= s.nowMs {
-		if p := s.agenda.pop(); !p.lapsed() {
-			s.carryOut(p)
-		}
+		s.agenda.takeFirst(s.carryOut)
 	}
 }
 

@@ -28,8 +28,6 @@ type stage struct {
 	generation      int64
 }
 
-type task struct{ runMs int64 }
-
 // wanted returns how many more containers the stage can use now.
 func (st *stage) wanted() int32 {
 	switch {
@@ -91,22 +89,28 @@ func (s *sim) granted(a *app, k *cluster.Container) {
 	if st.row.Count > 0 {
 		st.row.Count--
 	}
-	if a.tasks == nil {
-		a.tasks, a.FirstGrantMs = map[int64]task{}, s.nowMs
+	if a.FirstGrantMs < 0 {
+		a.FirstGrantMs = s.nowMs
 	}
 	switch startMs := s.nextPollMs(a); {
 	case st.wanted() == 0: // the master has yet to withdraw its ask, and gives this one back when it hears of it
-		a.tasks[key] = task{surplus}
-		s.agenda.push(plan{atMs: startMs, app: a, key: key, stage: i, action: endTask})
+		s.planEnd(startMs, plan{app: a, key: key, stage: i, runMs: surplus})
 	case st.Elastic():
 		st.work(s.nowMs)
-		st.running, st.held, st.leftMs, a.tasks[key] = st.running+1, append(st.held, key), st.leftMs+startMs-s.nowMs, task{}
+		st.running, st.held, st.leftMs = st.running+1, append(st.held, key), st.leftMs+startMs-s.nowMs
 		s.timePhase(a, i)
 	default:
 		runMs := st.nextRunMs()
-		st.running, a.tasks[key] = st.running+1, task{runMs}
-		s.agenda.push(plan{atMs: endOf(startMs, runMs), app: a, key: key, stage: i, action: endTask})
+		st.running++
+		s.planEnd(endOf(startMs, runMs), plan{app: a, key: key, stage: i, runMs: runMs})
 	}
+}
+
+func (s *sim) planEnd(atMs int64, task plan) {
+	if task.action = endTask; task.app.runsMs != nil {
+		task.app.runsMs[task.key] = task.runMs
+	}
+	s.agenda.add(atMs, task)
 }
 
 // endOf moves the end of a long run, by at most 0.5% of it, to the nearest second or tenth. Those that end together are
@@ -125,11 +129,10 @@ func endOf(startMs, runMs int64) int64 {
 // surplus is the run time of a container that its stage has no use for.
 const surplus = -1
 
-func (s *sim) endTask(a *app, key int64, i int32) {
-	t := a.tasks[key]
-	delete(a.tasks, key)
-	s.cluster.ContainerExited(a.container(key), 0)
-	if t.runMs != surplus {
+func (s *sim) endTask(task plan) {
+	a, i := task.app, task.stage
+	delete(a.runsMs, task.key)
+	if task.runMs != surplus {
 		a.stages[i].running--
 		a.finished++
 		s.moveOn(a)
@@ -140,29 +143,33 @@ func (s *sim) endTask(a *app, key int64, i int32) {
 // loseTask puts a container's work back, and returns how much of it was done in vain.
 func (s *sim) loseTask(a *app, k *cluster.Container) (lostMs int64) {
 	i, key := int32(k.RequestID), containerKey(k)
-	t, known := a.tasks[key]
-	if !known || a.over {
+	if a.over {
 		return 0
 	}
-	delete(a.tasks, key)
+	if a.runsMs == nil {
+		a.runsMs = s.agenda.tasksOf(a)
+	}
 	st, lostMs := &a.stages[i], s.nowMs-k.StartMs
-	switch {
-	case t.runMs == surplus:
+	runMs, planned := a.runsMs[key]
+	delete(a.runsMs, key)
+	switch at := slices.Index(st.held, key); {
+	case !planned && at < 0:
+		return 0 // it came to its end in the same batch
+	case runMs == surplus:
 		lostMs = 0
 	case st.Elastic():
 		st.work(s.nowMs)
 		lostMs = min(lostMs, trace.ElasticLossMs)
-		at := slices.Index(st.held, key)
 		st.running, st.held, st.leftMs = st.running-1, slices.Delete(st.held, at, at+1), st.leftMs+lostMs
 		s.timePhase(a, i)
 	default:
-		st.running, st.againMs = st.running-1, append(st.againMs, t.runMs)
+		st.running, st.againMs = st.running-1, append(st.againMs, runMs)
 	}
 	st.row.Count = -1 // the cluster asks again by itself for some containers
 	s.review(a, i)
 	if a.losses++; a.losses > maxLossesPerTask*(a.taskCount+st.running+1) {
 		a.failure = fmt.Sprintf("it lost %d containers to preemption", a.losses)
-		s.agenda.push(plan{atMs: s.nowMs, app: a, action: fail})
+		s.agenda.add(s.nowMs, plan{app: a, action: fail})
 	}
 	return lostMs
 }
@@ -183,7 +190,7 @@ func (st *stage) pace() int64 {
 func (s *sim) timePhase(a *app, i int32) {
 	st := &a.stages[i]
 	if st.generation++; st.pace() > 0 {
-		s.agenda.push(plan{atMs: s.nowMs + (max(st.leftMs, 0)+st.pace()-1)/st.pace(), app: a, key: st.generation, stage: i, action: endPhase})
+		s.agenda.add(s.nowMs+(max(st.leftMs, 0)+st.pace()-1)/st.pace(), plan{app: a, key: st.generation, stage: i, action: endPhase})
 	}
 }
 
@@ -193,8 +200,7 @@ func (s *sim) endPhase(a *app, i int32) {
 		st.running--
 		key := st.held[st.running]
 		st.held, a.unheard = st.held[:st.running], a.unheard+1
-		delete(a.tasks, key)
-		s.cluster.ContainerExited(a.container(key), 0)
+		s.cluster.ContainersExited(0, a.container(key))
 	}
 	if st.phase < len(st.Phases) {
 		st.leftMs, st.sinceMs = st.Phases[st.phase].WorkMs, s.nowMs

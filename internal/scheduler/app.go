@@ -47,7 +47,6 @@ type App struct {
 
 	asks       map[askKey]*ask
 	rowCount   int
-	lastShape  *shape
 	blacklist  map[string]bool
 	containers []*Container
 	waits      appWaits

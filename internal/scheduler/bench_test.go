@@ -3,7 +3,9 @@ package scheduler
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/clew-project/clew/internal/ids"
 	"github.com/clew-project/clew/internal/resource"
@@ -19,6 +21,9 @@ type load struct {
 }
 
 const benchBatch = 256
+
+// prefetched keeps the compiler from dropping the reads that the cluster makes before a batch of releases.
+var prefetched int
 
 func (l load) config() *Config {
 	cfg := plainConfig(l.policy)
@@ -52,8 +57,17 @@ func (l load) ask(r *rand.Rand, app int, wanted int32) []Request {
 	return rows
 }
 
-func (l load) run(b *testing.B) {
+// start fills the cluster, and returns a function that releases and grants at least so many containers, and says how many.
+func (l load) start(b *testing.B) (churn func(containers int) int) {
 	s, r := New(l.config(), 1), rand.New(rand.NewPCG(1, 1))
+	var spare []*Container // the cluster uses containers again too
+	s.NewContainer = func() (c *Container) {
+		if len(spare) == 0 {
+			return new(Container)
+		}
+		c, spare = spare[len(spare)-1], spare[:len(spare)-1]
+		return c
+	}
 	for i := range l.nodes {
 		s.AddNode(NodeSpec{ID: ids.Node{Host: fmt.Sprint("h", i)}, Rack: fmt.Sprint("/r", i/40), Total: resource.New(32<<10, 32)})
 	}
@@ -72,11 +86,15 @@ func (l load) run(b *testing.B) {
 	batch := func(release int) int {
 		s.Advance(s.nowMs + 1)
 		for _, c := range running[:release] {
+			prefetched += c.Prefetch()
+		}
+		for _, c := range running[:release] {
 			if s.Release(c); l.slack {
 				again[0].Count = int32(c.acctPending() + 1)
 				_ = s.Ask(c.App, again)
 			}
 		}
+		spare = append(spare, running[:release]...)
 		granted := s.Schedule().Granted
 		running = append(running[release:], granted...)
 		return len(granted)
@@ -85,10 +103,56 @@ func (l load) run(b *testing.B) {
 		batch(0)
 	}
 	r.Shuffle(len(running), func(i, j int) { running[i], running[j] = running[j], running[i] })
+	return func(containers int) (granted int) {
+		for granted < containers {
+			granted += batch(min(benchBatch, len(running)))
+		}
+		return granted
+	}
+}
+
+func (l load) run(b *testing.B) {
+	churn := l.start(b)
 	b.ReportAllocs()
 	b.ResetTimer()
-	for granted := 0; granted < b.N; {
-		granted += batch(min(benchBatch, len(running)))
+	churn(b.N)
+}
+
+func baseLoad(policy Policy) load {
+	if policy == FIFO {
+		return load{policy: policy, nodes: 1000, apps: 1000, queues: 1, users: 200}
+	}
+	return load{policy: policy, nodes: 1000, apps: 1000, queues: 50, users: 200}
+}
+
+// BenchmarkGrowth measures how many times as much a release and a grant cost at ten times the size. The two
+// clusters take turns, so that both meet the same noise, and the median turn counts.
+func BenchmarkGrowth(b *testing.B) {
+	for _, policy := range []Policy{Capacity, Fair, FIFO} {
+		base := baseLoad(policy)
+		nodes, apps, queues := base, base, base
+		nodes.nodes, apps.apps, queues.queues = 10*base.nodes, 10*base.apps, 10*base.queues
+		b.Run(policy.String()+"/nodes", base.against(nodes))
+		b.Run(policy.String()+"/applications", base.against(apps))
+		if policy != FIFO {
+			b.Run(policy.String()+"/queues", base.against(queues))
+		}
+	}
+}
+
+func (l load) against(grown load) func(*testing.B) {
+	cost := func(churn func(int) int) float64 {
+		start := time.Now()
+		granted := churn(50_000)
+		return float64(time.Since(start)) / float64(granted)
+	}
+	return func(b *testing.B) {
+		small, large := l.start(b), grown.start(b)
+		var ratios []float64
+		for b.Loop() {
+			ratios = append(ratios, cost(large)/cost(small))
+		}
+		b.ReportMetric(slices.Sorted(slices.Values(ratios))[len(ratios)/2], "x-base")
 	}
 }
 
@@ -97,10 +161,7 @@ func (c *Container) acctPending() int64 { return c.App.accounts[0].pending.count
 // BenchmarkGrant measures one release and one grant.
 func BenchmarkGrant(b *testing.B) {
 	for _, policy := range []Policy{Capacity, Fair, FIFO} {
-		base := load{policy: policy, nodes: 1000, apps: 1000, queues: 50, users: 200}
-		if policy == FIFO {
-			base.queues = 1
-		}
+		base := baseLoad(policy)
 		vary := func(name string, applies bool, change func(*load)) {
 			if l := base; applies {
 				change(&l)
@@ -108,9 +169,6 @@ func BenchmarkGrant(b *testing.B) {
 			}
 		}
 		vary("base", true, func(*load) {})
-		vary("10x-nodes", true, func(l *load) { l.nodes *= 10 })
-		vary("10x-apps", true, func(l *load) { l.apps *= 10 })
-		vary("10x-queues", policy != FIFO, func(l *load) { l.queues *= 10 })
 		vary("half-empty", policy == Capacity, func(l *load) { l.slack = true })
 		vary("half-empty-10x-nodes", policy == Capacity, func(l *load) { l.slack, l.nodes = true, 10*l.nodes })
 		vary("32-shapes", policy != FIFO, func(l *load) { l.shapes, l.dominant = true, true })

@@ -140,8 +140,20 @@ type shape struct {
 	counted resource.Vector
 }
 
-func (s *Scheduler) newShape(size resource.Vector) *shape {
-	sh := &shape{size: size, counted: size, dims: len(size)}
+// maxSharedShapes bounds the shapes that are kept for sharing. Clusters use a few dozen.
+const maxSharedShapes = 4096
+
+// shapeOf shares one shape among all who want a size, which keeps it in the processor's cache.
+func (s *Scheduler) shapeOf(size resource.Vector) *shape {
+	sh := s.shapes[size]
+	if sh != nil {
+		return sh
+	}
+	if s.shapes == nil || len(s.shapes) == maxSharedShapes {
+		s.shapes = map[resource.Vector]*shape{}
+	}
+	sh = &shape{size: size, counted: size, dims: len(size)}
+	s.shapes[size] = sh
 	for sh.dims > 0 && size[sh.dims-1] == 0 {
 		sh.dims--
 	}

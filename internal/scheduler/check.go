@@ -50,10 +50,13 @@ func (c *checker) add(acct *account, change func(sum *account)) {
 
 func (c *checker) checkNode(n *Node) {
 	var allocated resource.Vector
+	masters := 0
 	for _, container := range n.containers {
+		masters += count(container.AM)
 		allocated.AddTimes(container.Size(), 1)
 		c.require(container.acct.part == n.part, "a container on %s is charged to another partition", n.spec.ID)
 	}
+	c.require(masters == len(n.masters), "node %s miscounts its masters", n.spec.ID)
 	c.require(allocated == n.Allocated(), "node %s has %v allocated, not %v", n.spec.ID, allocated, n.Allocated())
 	c.require(n.seat.linked == (n.open && n.part.smallest.fits(&n.free)), "node %s is wrongly in or out of the index", n.spec.ID)
 	c.require(!n.seat.linked || n.seat.own == n.room().negated(), "node %s is indexed with stale room", n.spec.ID)

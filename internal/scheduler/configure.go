@@ -10,7 +10,7 @@ func (s *Scheduler) Configure(cfg *Config) error {
 	s.cfg = cfg
 	s.applyQueueConfig(s.root, cfg.Root)
 	for _, p := range s.partitions {
-		p.smallest = s.newShape(cfg.MinAllocation)
+		p.smallest = s.shapeOf(cfg.MinAllocation)
 		s.dropHolds(&p.holds, 0)
 	}
 	for _, n := range s.nodes {

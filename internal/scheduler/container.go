@@ -44,13 +44,10 @@ func (c *Container) Growing() bool { return c.App.asks[c.growthKey()] != nil }
 
 // Adopt accounts for a container that was granted before a restart. No limit applies.
 func (s *Scheduler) Adopt(a *App, n *Node, spec ContainerSpec) *Container {
-	if a.lastShape == nil || a.lastShape.size != spec.Size {
-		a.lastShape = s.newShape(spec.Size)
-	}
 	c := s.NewContainer()
 	*c = Container{
 		Owner: c.Owner, App: a, Node: n, RequestID: spec.RequestID, StartMs: spec.StartMs, Priority: spec.Priority,
-		Locality: OffSwitch, AM: spec.AM, shape: a.lastShape, askedIn: n.part,
+		Locality: OffSwitch, AM: spec.AM, shape: s.shapeOf(spec.Size), askedIn: n.part,
 	}
 	s.book(c)
 	s.changed()
@@ -62,6 +59,9 @@ func (s *Scheduler) book(c *Container) {
 	a, n := c.App, c.Node
 	c.acct, c.inApp, c.inNode = a.account(n.part), int32(len(a.containers)), int32(len(n.containers))
 	a.containers, n.containers = append(a.containers, c), append(n.containers, c)
+	if c.AM {
+		n.masters = append(n.masters, c)
+	}
 	s.charge(c.acct, c.shape, 1, 0, 0)
 	c.shape.addTo(&n.free, -1)
 	n.turn = s.nextSeq()
@@ -76,6 +76,17 @@ func (s *Scheduler) recharge(c *Container) {
 		c.acct = c.App.account(c.Node.part)
 		s.charge(c.acct, c.shape, 1, 0, 0)
 	}
+}
+
+// Prefetch reads the memory that Release will need, and returns a number of no meaning. A caller with many containers
+// to release does this for all of them first, so that their waits for memory overlap.
+func (c *Container) Prefetch() int {
+	if c.acct == nil {
+		return 0
+	}
+	a, n := c.App, c.Node
+	return count(a.containers[c.inApp] == n.containers[c.inNode]) + int(a.containers[len(a.containers)-1].inApp+n.containers[len(n.containers)-1].inNode) +
+		int(c.acct.used.count+n.free[0]+n.seat.rank.seq+n.seat.own.memory+n.spec.Total[0])
 }
 
 // Release frees a container's resources. Releasing it again does nothing.
@@ -93,6 +104,9 @@ func (s *Scheduler) unbook(c *Container) {
 	s.spare(c)
 	a.containers = swapOut(a.containers, c, func(c *Container) *int32 { return &c.inApp })
 	n.containers = swapOut(n.containers, c, func(c *Container) *int32 { return &c.inNode })
+	if c.AM {
+		n.masters = without(n.masters, c)
+	}
 	s.charge(c.acct, c.shape, -1, 0, 0)
 	c.acct = nil
 	c.shape.addTo(&n.free, 1)
@@ -146,10 +160,10 @@ func (s *Scheduler) Resize(c *Container, size resource.Vector) error {
 	if err := s.validate(a.queue, &Request{Location: Anywhere, Count: 1, Size: size}, &most); err != nil {
 		return err
 	}
-	sh := s.normalize(a, size, &most)
+	sh := s.normalize(size, &most)
 	if s.cfg.MemoryOnly {
 		size, size[resource.VCores] = sh.size, c.shape.size[resource.VCores]
-		sh = s.newShape(size)
+		sh = s.shapeOf(size)
 	}
 	switch {
 	case sh.size.FitsIn(c.shape.size):
@@ -157,7 +171,7 @@ func (s *Scheduler) Resize(c *Container, size resource.Vector) error {
 		s.reshape(c, sh)
 	case c.shape.size.FitsIn(sh.size):
 		c.growing = true
-		s.setTotal(a.askFor(c.growthKey()), c.acct, s.newShape(sh.size.Sub(c.shape.size)), 1, false)
+		s.setTotal(a.askFor(c.growthKey()), c.acct, s.shapeOf(sh.size.Sub(c.shape.size)), 1, false)
 	default:
 		return refuse(InvalidSize, "a container cannot grow in one resource type and shrink in another")
 	}

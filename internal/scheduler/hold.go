@@ -38,10 +38,11 @@ func (n *Node) couldFit(k *ask) bool {
 		return false
 	}
 	var staying resource.Vector
-	for _, c := range n.containers {
-		if c.AM || c == k.grows {
-			c.shape.addTo(&staying, 1)
-		}
+	for _, c := range n.masters {
+		c.shape.addTo(&staying, 1)
+	}
+	if c := k.grows; c != nil && c.Node == n && !c.AM {
+		c.shape.addTo(&staying, 1)
 	}
 	return k.shape.short(&staying, &n.spec.Total) < 0
 }

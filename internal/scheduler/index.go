@@ -1,11 +1,6 @@
 package scheduler
 
-import (
-	"cmp"
-	"math"
-
-	"github.com/clew-project/clew/internal/resource"
-)
+import "cmp"
 
 // rank is a sort key; the lesser is served first. No two entries of one index share a seq.
 type rank struct {
@@ -26,94 +21,97 @@ func (r *rank) before(other *rank) bool {
 	return r.seq < other.seq
 }
 
-// bound sums up what the entries of a subtree need, by the least of each field. A search skips a subtree
-// whose bound is out of reach, so work that is blocked costs nothing and needs no wake-up.
-// The node index stores free room negated, which makes the least the roomiest.
-type bound struct {
-	memory, vcores int64
-	custom         int64 // the sum over the custom types: enough to rule out, not to prove a fit
-	load           int64 // compared with a leaf's loadLimit
-	noReserve      int64 // 0 if an ask may still reserve a node
-}
-
-var noBound = bound{math.MaxInt64, math.MaxInt64, math.MaxInt64, math.MaxInt64, 1}
-
-// boundOf condenses a size or an amount of room. Room below zero counts as none.
-func boundOf(v *resource.Vector, types int) bound {
-	b := bound{memory: max(v[resource.Memory], 0), vcores: max(v[resource.VCores], 0)}
-	for _, amount := range v[resource.VCores+1 : types] {
-		b.custom = min(b.custom+max(amount, 0), resource.NoLimit)
-	}
-	return b
-}
-
-// lower takes the lesser of each field, and reports whether any changed.
-func (b *bound) lower(other *bound) bool {
-	if b.within(other) && b.load <= other.load && b.noReserve <= other.noReserve {
-		return false
-	}
-	b.memory = min(b.memory, other.memory)
-	b.vcores = min(b.vcores, other.vcores)
-	b.custom = min(b.custom, other.custom)
-	b.load = min(b.load, other.load)
-	b.noReserve = min(b.noReserve, other.noReserve)
-	return true
-}
-
-func (b *bound) within(room *bound) bool {
-	return b.memory <= room.memory && b.vcores <= room.vcores && b.custom <= room.custom
-}
-
-func (b bound) negated() bound { return bound{memory: -b.memory, vcores: -b.vcores, custom: -b.custom} }
-
 // entry is an item's place in an index. It is embedded in the item, so indexing allocates nothing.
 type entry[T any] struct {
-	rank        rank
-	left, right *entry[T]
-	up          *entry[T]
-	height      uint32 // the treap's heap key
-	linked      bool
-	least       bound // over this entry and all below it
-	own         bound
-	item        T
+	rank          rank
+	left, right   *entry[T]
+	up            *entry[T]
+	height        uint32 // the treap's heap key
+	linked        bool
+	least         bound     // over this entry and all below it
+	ahead, behind *entry[T] // its neighbours by rank
+	own           bound
+	item          T
 }
 
 // index is a treap ordered by rank, in which every subtree knows its least bound.
 type index[T any] struct {
 	root, first *entry[T]
+	// latest was the last to be linked. Among equals served in turn, the next belongs right behind it.
+	latest *entry[T]
+}
+
+// isBetween reports whether r ranks between two entries, either of which may be nil for an end.
+func isBetween[T any](ahead *entry[T], r *rank, behind *entry[T]) bool {
+	return (ahead == nil || ahead.rank.before(r)) && (behind == nil || r.before(&behind.rank))
 }
 
 // put links e, or moves it if its keys have changed. It reports whether anything changed.
 func (x *index[T]) put(e *entry[T], r *rank, b *bound) bool {
-	if e.linked && e.rank == *r {
-		if e.own == *b {
-			return false
-		}
-		e.own = *b
-		e.resumUp()
+	moved := e.rank != *r
+	if !e.linked || moved && !isBetween(e.ahead, r, e.behind) {
+		x.remove(e)
+		e.rank, e.own, e.least = *r, *b, *b
+		x.link(e)
 		return true
 	}
-	x.remove(e)
-	e.rank, e.own, e.least, e.linked = *r, *b, *b, true
-	// Hashing seq balances the tree without a source of randomness.
-	hash := uint64(r.seq+1) * 0x9e3779b97f4a7c15
-	e.height = uint32((hash ^ hash>>29) * 0xbf58476d1ce4e5b9 >> 32)
-	link, isFirst := &x.root, true
-	for at := *link; at != nil; at = *link {
-		if e.up, link = at, &at.left; !r.before(&at.rank) {
-			link, isFirst = &at.right, false
+	if e.rank = *r; e.own.same(b) {
+		return moved
+	}
+	e.own = *b
+	e.resumUp()
+	return true
+}
+
+// neighbours returns the entries between which r ranks.
+func (x *index[T]) neighbours(r *rank) (ahead, behind *entry[T]) {
+	if x.latest != nil && isBetween(x.latest, r, x.latest.behind) {
+		return x.latest, x.latest.behind
+	}
+	for at := x.root; at != nil; {
+		if r.before(&at.rank) {
+			behind, at = at, at.left
+		} else {
+			ahead, at = at, at.right
 		}
 	}
-	if *link = e; isFirst {
-		x.first = e
+	return ahead, behind
+}
+
+func (x *index[T]) link(e *entry[T]) {
+	// Hashing seq balances the tree without a source of randomness.
+	hash := uint64(e.rank.seq+1) * 0x9e3779b97f4a7c15
+	e.height = uint32((hash ^ hash>>29) * 0xbf58476d1ce4e5b9 >> 32)
+	ahead, behind := x.neighbours(&e.rank)
+	x.join(ahead, e)
+	x.join(e, behind)
+	// Of two neighbours, one lies below the other, and so has no child on the side that faces it.
+	switch e.linked, x.latest = true, e; {
+	case ahead != nil && ahead.right == nil:
+		e.up, ahead.right = ahead, e
+	case behind != nil:
+		e.up, behind.left = behind, e
+	default:
+		x.root = e
 	}
-	for above := e.up; above != nil && above.least.lower(b); {
+	for above := e.up; above != nil && above.least.lower(&e.own); {
 		above = above.up
 	}
 	for e.up != nil && e.up.height < e.height {
 		x.rotateUp(e)
 	}
-	return true
+}
+
+// join makes two entries neighbours. Either may be nil for an end.
+func (x *index[T]) join(ahead, behind *entry[T]) {
+	if ahead != nil {
+		ahead.behind = behind
+	} else {
+		x.first = behind
+	}
+	if behind != nil {
+		behind.ahead = ahead
+	}
 }
 
 // remove unlinks e, and reports whether it was linked.
@@ -121,11 +119,8 @@ func (x *index[T]) remove(e *entry[T]) bool {
 	if !e.linked {
 		return false
 	}
-	if x.first == e {
-		x.first = e.up
-		for next := e.right; next != nil; next = next.left {
-			x.first = next
-		}
+	if x.join(e.ahead, e.behind); x.latest == e {
+		x.latest = e.ahead
 	}
 	for e.left != nil && e.right != nil {
 		if e.left.height >= e.right.height {
@@ -136,7 +131,7 @@ func (x *index[T]) remove(e *entry[T]) bool {
 	}
 	x.replace(e, cmp.Or(e.left, e.right))
 	e.up.resumUp()
-	e.left, e.right, e.up, e.linked = nil, nil, nil, false
+	e.left, e.right, e.up, e.ahead, e.behind, e.linked = nil, nil, nil, nil, nil, false
 	return true
 }
 
@@ -181,7 +176,7 @@ func (e *entry[T]) resum() bool {
 	if e.right != nil {
 		least.lower(&e.right.least)
 	}
-	changed := least != e.least
+	changed := !least.same(&e.least)
 	e.least = least
 	return changed
 }
@@ -224,35 +219,4 @@ func (e *entry[T]) walk(limit *bound, visit func(T) bool) bool {
 		}
 	}
 	return true
-}
-
-// filter is what a search for the next ask knows to be out of reach.
-type filter struct {
-	limit bound   // what the queues on the way down can still take, and the leaf's load limit
-	room  bound   // the most that any one node has free
-	unfit []bound // needs within room that no one node can meet
-	// reserve lets through asks that fit nowhere but may reserve a node.
-	reserve bool
-	// passedOver records that such an ask may have been skipped.
-	passedOver bool
-}
-
-func (f *filter) admits(b *bound) bool {
-	if b.load > f.limit.load || !b.within(&f.limit) {
-		return false
-	}
-	if f.hasRoomFor(b) {
-		return true
-	}
-	f.passedOver = f.passedOver || b.noReserve == 0
-	return f.reserve && b.noReserve == 0
-}
-
-func (f *filter) hasRoomFor(b *bound) bool {
-	for i := range f.unfit {
-		if f.unfit[i].within(b) {
-			return false
-		}
-	}
-	return b.within(&f.room)
 }

@@ -26,6 +26,7 @@ type Node struct {
 	spec       NodeSpec
 	host, rack *place
 	containers []*Container
+	masters    []*Container // those of them that are ApplicationMasters
 	holds      []*hold
 	position   int32 // in Scheduler.nodes
 }

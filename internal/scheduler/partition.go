@@ -40,7 +40,7 @@ type Label struct {
 
 func (s *Scheduler) addPartition(name string, exclusive bool) *partition {
 	p := &partition{name: name, index: len(s.partitions), exclusive: exclusive}
-	p.smallest = s.newShape(s.cfg.MinAllocation)
+	p.smallest = s.shapeOf(s.cfg.MinAllocation)
 	p.calc.minimum, p.calc.types, p.calc.dims = s.cfg.MinAllocation, len(s.cfg.Types), len(s.cfg.Types)
 	if s.cfg.MemoryOnly {
 		p.calc.dims = 1

@@ -83,15 +83,12 @@ func (s *Scheduler) validate(q *Queue, r *Request, most *resource.Vector) error 
 }
 
 // normalize raises a size to the minimum and to a multiple of the increment, within the maximum.
-func (s *Scheduler) normalize(a *App, size resource.Vector, most *resource.Vector) *shape {
+func (s *Scheduler) normalize(size resource.Vector, most *resource.Vector) *shape {
 	size = size.Max(s.cfg.MinAllocation).RoundUp(s.cfg.Increment).Min(most.Max(s.cfg.MinAllocation))
 	if s.cfg.MemoryOnly {
 		size[resource.VCores] = 1
 	}
-	if a.lastShape == nil || a.lastShape.size != size {
-		a.lastShape = s.newShape(size)
-	}
-	return a.lastShape
+	return s.shapeOf(size)
 }
 
 // labelOf returns the partition that a row asks for.
@@ -153,7 +150,7 @@ func (s *Scheduler) applyRows(a *App, rows []Request, most *resource.Vector, am 
 			s.dropAsk(k)
 			continue
 		}
-		s.setTotal(k, a.account(s.partition(labelOf(a.queue, r))), s.normalize(a, r.Size, most), r.Count, r.Strict)
+		s.setTotal(k, a.account(s.partition(labelOf(a.queue, r))), s.normalize(r.Size, most), r.Count, r.Strict)
 	}
 	s.changed()
 }

@@ -120,7 +120,7 @@ func (s *Scheduler) grant(k *ask, n *Node) {
 	s.setCount(k, k.count-1)
 	if c := k.grows; c != nil {
 		c.growing = false
-		s.reshape(c, s.newShape(c.shape.size.Add(k.shape.size)))
+		s.reshape(c, s.shapeOf(c.shape.size.Add(k.shape.size)))
 		s.decisions.Grown = append(s.decisions.Grown, c)
 	} else {
 		c := s.NewContainer()

@@ -9,6 +9,8 @@ import (
 	"container/heap"
 	"fmt"
 	"math"
+
+	"github.com/clew-project/clew/internal/resource"
 )
 
 const never = math.MaxInt64
@@ -33,6 +35,7 @@ type Scheduler struct {
 	lanes      lane         // how many are in use: the guest lane only once a partition has been shared
 	nodes      []*Node
 	places     map[string]*place // hosts and racks
+	shapes     map[resource.Vector]*shape
 
 	paused       bool
 	graceUntilMs int64

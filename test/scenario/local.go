@@ -155,7 +155,7 @@ func (l *Local) batchIfDue() error {
 }
 
 func (l *Local) Finish(c Container) error {
-	l.ContainerExited(c.ID, 0)
+	l.ContainersExited(0, c.ID)
 	return l.batch(nil)
 }
 
