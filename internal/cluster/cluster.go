@@ -83,6 +83,7 @@ type Cluster struct {
 	spareContainers []*container
 	scheduling      bool
 	lookup          lookup
+	exits           []ContainerStatus
 
 	recovery recovery
 	saving   saving

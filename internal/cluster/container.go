@@ -168,7 +168,11 @@ func (c *Cluster) started(k *container) {
 
 // ContainersExited ends containers as their nodes' heartbeats would. It is for a driver that sends none.
 func (c *Cluster) ContainersExited(exit int32, list ...ids.Container) {
-	for _, k := range c.findAll(len(list), func(i int) ids.Container { return list[i] }) {
+	c.exits = c.exits[:0]
+	for _, id := range list {
+		c.exits = append(c.exits, ContainerStatus{ID: id, Ended: true})
+	}
+	for _, k := range c.findAll(c.exits) {
 		if k != nil && k.phase != ended {
 			c.exited(k, exit, "", nil)
 		}

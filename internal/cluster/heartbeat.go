@@ -78,7 +78,7 @@ func (c *Cluster) Heartbeat(h *Heartbeat) *HeartbeatReply {
 	c.heard(n)
 	n.containerUse, n.nodeUse = h.ContainerUse, h.NodeUse
 	n.beat, n.listed = n.beat+1, 0
-	for i, k := range c.findAll(len(h.Containers), func(i int) ids.Container { return h.Containers[i].ID }) {
+	for i, k := range c.findAll(h.Containers) {
 		c.reported(n, k, &h.Containers[i])
 	}
 	c.endUnlisted(n)

@@ -22,9 +22,6 @@ type load struct {
 
 const benchBatch = 256
 
-// prefetched keeps the compiler from dropping the reads that the cluster makes before a batch of releases.
-var prefetched int
-
 func (l load) config() *Config {
 	cfg := plainConfig(l.policy)
 	cfg.MemoryOnly, cfg.Pace = !l.dominant && l.policy != Fair, Pace{PerHeartbeat: 1000}
@@ -85,9 +82,7 @@ func (l load) start(b *testing.B) (churn func(containers int) int) {
 	again := l.ask(r, 0, 1)
 	batch := func(release int) int {
 		s.Advance(s.nowMs + 1)
-		for _, c := range running[:release] {
-			prefetched += c.Prefetch()
-		}
+		s.Prefetch(running[:release]) // as the cluster does
 		for _, c := range running[:release] {
 			if s.Release(c); l.slack {
 				again[0].Count = int32(c.acctPending() + 1)

@@ -78,17 +78,6 @@ func (s *Scheduler) recharge(c *Container) {
 	}
 }
 
-// Prefetch reads the memory that Release will need, and returns a number of no meaning. A caller with many containers
-// to release does this for all of them first, so that their waits for memory overlap.
-func (c *Container) Prefetch() int {
-	if c.acct == nil {
-		return 0
-	}
-	a, n := c.App, c.Node
-	return count(a.containers[c.inApp] == n.containers[c.inNode]) + int(a.containers[len(a.containers)-1].inApp+n.containers[len(n.containers)-1].inNode) +
-		int(c.acct.used.count+n.free[0]+n.seat.rank.seq+n.seat.own.memory+n.spec.Total[0])
-}
-
 // Release frees a container's resources. Releasing it again does nothing.
 func (s *Scheduler) Release(c *Container) {
 	if c.acct != nil {

@@ -56,6 +56,7 @@ type Scheduler struct {
 	preemption preemptionState
 
 	decisions, delivered Decisions
+	prefetched           int64 // takes what Prefetch reads, so that the compiler keeps the reads
 	// observe, in tests, sees each step before it is taken.
 	observe func(*partition, lane, step)
 }
