@@ -5,6 +5,11 @@ linters:
   settings:
     depguard:
       rules:
+        small:
+          files: ["**/internal/**/*.go", "**/client/*.go", "!$test"]
+          deny:
+            - {pkg: html/template, desc: "it makes the linker keep every method, which adds 3 MB to each daemon"}
+            - {pkg: text/template, desc: "it makes the linker keep every method, which adds 3 MB to each daemon"}
         pure:
           list-mode: strict
           files: ["**/internal/acl/*.go", "**/internal/placement/*.go", "**/internal/resource/*.go", "**/internal/scheduler/*.go", "**/internal/cluster/*.go", "!$test"]

@@ -4,12 +4,11 @@ import (
 	"cmp"
 	_ "embed"
 	"fmt"
-	"html/template"
+	"html"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/clew-project/clew/internal/nodemanager/logs"
 )
@@ -17,10 +16,8 @@ import (
 // A page shows this much of a log at most. The plain-text link has all of it.
 const maxPageBytes = 2 << 20
 
-//go:embed page.html
-var pageSource string
-
-var pageTemplate = sync.OnceValue(func() *template.Template { return template.Must(template.New("").Parse(pageSource)) })
+//go:embed page.css
+var pageStyle string
 
 // page is any of the node's few pages.
 type page struct {
@@ -34,10 +31,34 @@ type page struct {
 
 type link struct{ Text, URL, Note string }
 
+// showPage does without html/template, whose use of reflection makes the linker keep every method in the binary.
 func showPage(w http.ResponseWriter, status int, p page) {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(status)
-	_ = pageTemplate().Execute(w, p)
+	write := func(markup string, texts ...string) {
+		escaped := make([]any, len(texts))
+		for i, text := range texts {
+			escaped[i] = html.EscapeString(text)
+		}
+		fmt.Fprintf(w, markup+"\n", escaped...)
+	}
+	fmt.Fprintf(w, "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<style>\n%s</style>\n", pageStyle)
+	write(`<meta name="viewport" content="width=device-width, initial-scale=1"><title>%s</title><h1>%[1]s</h1><nav>`, p.Title)
+	for _, l := range p.Links {
+		write(`<a href="%s">%s</a>`, l.URL, l.Text)
+	}
+	write(`</nav><p>%s</p>`, p.Message)
+	if p.AskName {
+		write(`<form><label>Your user name <input name="user.name" required autofocus></label> <button>Show</button></form>`)
+	}
+	write(`<ul>`)
+	for _, l := range p.Rows {
+		write(`<li><a href="%s">%s</a>%s</li>`, l.URL, l.Text, l.Note)
+	}
+	write(`</ul>`)
+	if p.Log != "" {
+		write(`<pre>%s</pre>`, p.Log)
+	}
 }
 
 // linkTo returns a URL with the given pairs as its query, which keeps the visitor's name.

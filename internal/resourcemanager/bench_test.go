@@ -68,6 +68,11 @@ func BenchmarkContainer(b *testing.B) {
 	}
 
 	var reply []byte
+	receive := func(encode ipc.Reply, err error) {
+		check(b, err)
+		reply, err = encode(reply[:0])
+		check(b, err)
+	}
 	received := 0
 	finish := func(container scanner) {
 		var id []byte
@@ -88,13 +93,12 @@ func BenchmarkContainer(b *testing.B) {
 			var heartbeat heartbeatRequest
 			err := allocate.UnmarshalVT(ask)
 			check(b, err)
-			reply, err = rm.allocate(ctx, callers[i], &allocate, reply[:0])
-			check(b, cmp.Or(err, split(reply, 3, finish, func([]byte) error { return nil })))
+			receive(rm.allocate(ctx, callers[i], &allocate))
+			check(b, split(reply, 3, finish, func([]byte) error { return nil }))
 
 			ended[i] = append(ended[i], encoded(&yarnpb.NodeStatus{NodeId: nodeID(i), ResponseId: &round})...)
 			check(b, heartbeat.UnmarshalVT(appendBytes(reply[:0], 1, ended[i])))
-			reply, err = rm.heartbeat(ctx, nil, &heartbeat, reply[:0])
-			check(b, err)
+			receive(rm.heartbeat(ctx, nil, &heartbeat))
 			ended[i] = ended[i][:0]
 		}
 		round++

@@ -68,7 +68,7 @@ func (t *term) finishMaster(_ context.Context, caller *ipc.Caller, request *yarn
 
 var errSchedulingRequests = ipc.FeatureNotEnabled.Errorf("clew does not support scheduling requests or placement constraints: ask with resource requests")
 
-func (rm *ResourceManager) allocate(_ context.Context, caller *ipc.Caller, request *allocateRequest, b []byte) ([]byte, error) {
+func (rm *ResourceManager) allocate(_ context.Context, caller *ipc.Caller, request *allocateRequest) (ipc.Reply, error) {
 	t, err := rm.active()
 	if err != nil {
 		return nil, err
@@ -83,10 +83,7 @@ func (rm *ResourceManager) allocate(_ context.Context, caller *ipc.Caller, reque
 		reply, err = v.Allocate(holder.attempt, input)
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return t.appendAllocateReply(b, holder, reply)
+	return func(b []byte) ([]byte, error) { return t.appendAllocateReply(b, holder, reply) }, err
 }
 
 func (r *allocateRequest) input(s *settings) (*cluster.AllocateRequest, error) {

@@ -154,7 +154,7 @@ func (t *term) unregisterNode(_ context.Context, _ *ipc.Caller, request *yarnpb.
 	})
 }
 
-func (rm *ResourceManager) heartbeat(_ context.Context, _ *ipc.Caller, request *heartbeatRequest, b []byte) ([]byte, error) {
+func (rm *ResourceManager) heartbeat(_ context.Context, _ *ipc.Caller, request *heartbeatRequest) (ipc.Reply, error) {
 	defer request.recycle()
 	t, err := rm.active()
 	if err != nil {
@@ -175,7 +175,7 @@ func (rm *ResourceManager) heartbeat(_ context.Context, _ *ipc.Caller, request *
 		rest.ContainerTokenMasterKey = keyUnlessKnown(t.keys.container, request.message.LastKnownContainerTokenMasterKey)
 		rest.NmTokenMasterKey = keyUnlessKnown(t.keys.node, request.message.LastKnownNmTokenMasterKey)
 	}
-	return t.appendHeartbeatReply(b, reply, rest)
+	return func(b []byte) ([]byte, error) { return t.appendHeartbeatReply(b, reply, rest) }, nil
 }
 
 func (r *heartbeatRequest) input() *cluster.Heartbeat {

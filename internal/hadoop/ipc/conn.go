@@ -347,9 +347,7 @@ type call struct {
 
 func (k *call) run() {
 	defer k.conn.endCall()
-	buffer := getBuffer()
-	defer putBuffer(buffer)
-	body, err := k.invoke((*buffer)[replyPrefixLen:replyPrefixLen])
+	buffer, err := k.invoke()
 	if err != nil && k.conn.ctx.Err() != nil {
 		// The handler was cut off. The closing connection makes the client retry, which this error might not.
 		return
@@ -358,13 +356,13 @@ func (k *call) run() {
 		k.conn.send(errorFrame(k.id, yarnpb.RpcResponseHeader_ERROR, err))
 		return
 	}
-	// This copies nothing when the handler appended in place.
-	*buffer = append((*buffer)[:replyPrefixLen], body...)
 	k.conn.send(finishReply(*buffer, k.id))
+	putBuffer(buffer)
 }
 
-// invoke runs the handler. A panic there fails one call, so that no request can take the daemon from everyone else.
-func (k *call) invoke(reply []byte) (body []byte, err error) {
+// invoke runs the handler, and encodes its reply behind replyPrefixLen spare bytes. A panic there fails one call, so
+// that no request can take the daemon from everyone else.
+func (k *call) invoke() (buffer *[]byte, err error) {
 	config := &k.conn.server.config
 	if config.Observe != nil {
 		defer func(start time.Time) {
@@ -377,5 +375,11 @@ func (k *call) invoke(reply []byte) (body []byte, err error) {
 			err = fmt.Errorf("internal error in %s: see the server's log", k.method.Name)
 		}
 	}()
-	return k.method.invoke(k.conn.ctx, &k.conn.caller, k.request, reply)
+	reply, err := k.method.invoke(k.conn.ctx, &k.conn.caller, k.request)
+	if err != nil {
+		return nil, err
+	}
+	buffer = getBuffer()
+	*buffer, err = reply((*buffer)[:replyPrefixLen])
+	return buffer, err
 }

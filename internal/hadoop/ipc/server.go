@@ -111,7 +111,7 @@ type MethodName struct{ Protocol, Name string }
 type method struct {
 	MethodName
 	decode func(body []byte) (request any, err error)
-	invoke func(ctx context.Context, caller *Caller, request any, reply []byte) ([]byte, error)
+	invoke func(ctx context.Context, caller *Caller, request any) (Reply, error)
 }
 
 // NewServer returns a server with no methods.
@@ -131,29 +131,28 @@ func NewServer(config ServerConfig) *Server {
 // which it is when the connection or the server closes. An error without a Class is sent as a YarnException.
 func Handle[Req, Resp any, PReq Message[Req], PResp Message[Resp]](s *Server, m yarnpb.Method[Req, Resp],
 	handler func(ctx context.Context, caller *Caller, request *Req) (*Resp, error)) {
-	HandleBytes[Req, Resp, PReq](s, m, func(ctx context.Context, caller *Caller, request *Req, reply []byte) ([]byte, error) {
+	HandleBytes[Req, Resp, PReq](s, m, func(ctx context.Context, caller *Caller, request *Req) (Reply, error) {
 		response, err := handler(ctx, caller, request)
-		if err != nil {
-			return nil, err
-		}
-		return AppendMessage(reply, PResp(response))
+		return func(b []byte) ([]byte, error) { return AppendMessage(b, PResp(response)) }, err
 	})
 }
 
-// HandleBytes is Handle for a handler that encodes its own response. It may append to reply, an empty pooled buffer
-// that it must not keep, or return bytes of its own, which the server only reads.
-//
+// A Reply appends an encoded response to a pooled buffer, which it must not keep. The server takes the buffer only once
+// the handler has returned, so the many calls that wait hold none.
+type Reply func(b []byte) ([]byte, error)
+
+// HandleBytes is Handle for a handler that encodes its own response.
 // To decode in its own way too, a handler converts m to a Method whose request type is its own Decoder.
 func HandleBytes[Req, Resp any, PReq decoderOf[Req]](s *Server, m yarnpb.Method[Req, Resp],
-	handler func(ctx context.Context, caller *Caller, request *Req, reply []byte) ([]byte, error)) {
+	handler func(ctx context.Context, caller *Caller, request *Req) (Reply, error)) {
 	s.methods[string(appendRequestHeader(nil, m.Protocol, m.Name))] = &method{
 		MethodName: MethodName(m),
 		decode: func(body []byte) (any, error) {
 			request := new(Req)
 			return request, PReq(request).UnmarshalVT(body)
 		},
-		invoke: func(ctx context.Context, caller *Caller, request any, reply []byte) ([]byte, error) {
-			return handler(ctx, caller, request.(*Req), reply)
+		invoke: func(ctx context.Context, caller *Caller, request any) (Reply, error) {
+			return handler(ctx, caller, request.(*Req))
 		},
 	}
 }
