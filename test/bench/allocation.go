@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -44,7 +43,7 @@ type window struct {
 	containers          float64
 	length              time.Duration
 	rmCPU, generatorCPU time.Duration
-	rmResidentBytes     int
+	rm                  rig.Usage // at the end
 }
 
 func (w window) rate() float64 { return w.containers / w.length.Seconds() }
@@ -56,8 +55,11 @@ func (w window) cpuFigures() []figure {
 	}
 }
 
-func (w window) residentFigure() figure {
-	return figure{measure: "RM resident memory, MB", value: megabytes(w.rmResidentBytes)}
+func memoryFigures(daemon string, u rig.Usage) []figure {
+	return []figure{
+		{measure: daemon + " resident memory, MB", value: megabytes(u.ResidentBytes)},
+		{measure: "without pages of files, MB", value: megabytes(u.AnonymousBytes)},
+	}
 }
 
 func megabytes(bytes int) float64 { return float64(bytes) / (1 << 20) }
@@ -79,7 +81,7 @@ func observe(c *rig.Cluster, l *load) (window, error) {
 	w := window{containers: float64(l.received.Load() - received), length: time.Since(start)}
 	rm1, err4 := c.RM.Usage()
 	self1, err5 := rig.ProcessUsage(os.Getpid())
-	w.rmCPU, w.generatorCPU, w.rmResidentBytes = rm1.CPU-rm0.CPU, self1.CPU-self0.CPU, rm1.ResidentBytes
+	w.rmCPU, w.generatorCPU, w.rm = rm1.CPU-rm0.CPU, self1.CPU-self0.CPU, rm1
 	if err := errors.Join(err1, err2, err3, err4, err5); err != nil || w.containers > 0 {
 		return w, err
 	}
@@ -94,9 +96,7 @@ func throughput(w workload) measurer {
 				return nil, err
 			}
 			seen, err := observe(c, l)
-			resident := seen.residentFigure()
-			resident.want = neither // Neither the load nor Hadoop's heap is set for comparing memory.
-			return slices.Concat([]figure{{"containers/s", seen.rate(), more}}, seen.cpuFigures(), []figure{resident}), err
+			return append([]figure{{"containers/s", seen.rate(), more}}, seen.cpuFigures()...), err
 		})
 	}
 }
@@ -131,7 +131,7 @@ func memoryWithHeap(config rig.Config, heapMB int) ([]figure, error) {
 			return nil, err
 		}
 		seen, err := observeSteady(c, l)
-		return []figure{seen.residentFigure(), {"heap limit, MB", float64(heapMB), neither}}, err
+		return append(memoryFigures("RM", seen.rm), figure{"heap limit, MB", float64(heapMB), neither}), err
 	})
 }
 

@@ -59,7 +59,7 @@ var (
 	limited   = saturated.with(func(w *workload) { w.apps, w.owner, w.asks, w.label = 2000, inLeaves(1000), labelledAsks, label })
 	perUser   = saturated.with(func(w *workload) { w.owner = inOwnQueue })
 	crowded   = saturated.with(func(w *workload) { w.apps, w.owner = 5000, inLeaves(teams) })
-	shaped    = saturated.with(func(w *workload) { w.asks = shapedAsks })
+	shaped    = saturated.with(func(w *workload) { w.slots, w.meanSlots, w.asks = 1024, 8, shapedAsks })
 	tiny      = workload{nodes: 10, slots: 50, apps: teams, owner: inTeamQueues}
 	filled    = workload{nodes: 5000, slots: 16, apps: 1000, owner: inTeamQueues}
 	local     = saturated.with(func(w *workload) { w.asks = localAsks })
@@ -135,7 +135,7 @@ func labelledAsks(int) []*yarnpb.ResourceRequest {
 func shapedAsks(app int) (asks []*yarnpb.ResourceRequest) {
 	for priority := range 4 {
 		shape := (app + 17*priority) % 64
-		asks = append(asks, play.Ask(int32(priority), backlog/16, play.Size(int64(shape%16+1)*slotMB, int32(shape/16+1))))
+		asks = append(asks, play.Ask(int32(priority), backlog/8, play.Size(int64(shape%16+1)*slotMB, int32(shape/16+1))))
 	}
 	return asks
 }
@@ -252,4 +252,3 @@ func without(s side, sides map[side]rig.Config) map[side]rig.Config {
 func only(s side, sides map[side]rig.Config) map[side]rig.Config {
 	return map[side]rig.Config{clewSide: sides[clewSide], s: sides[s]}
 }
-

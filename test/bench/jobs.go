@@ -36,12 +36,10 @@ func idle(config rig.Config) ([]figure, error) {
 			return nil, err
 		}
 	}
-	return []figure{
+	return slices.Concat([]figure{
 		{measure: "RM start to first reply, ms", value: milliseconds(percentile(rmTimes, 50))},
 		{measure: "NM start to registered, ms", value: milliseconds(percentile(nmTimes, 50))},
-		{measure: "RM resident memory, MB", value: megabytes(rm.ResidentBytes)},
-		{measure: "NM resident memory, MB", value: megabytes(nm.ResidentBytes)},
-	}, nil
+	}, memoryFigures("RM", rm), memoryFigures("NM", nm)), nil
 }
 
 // timeToReady starts d and waits until the ResourceManager answers that it has that many nodes.

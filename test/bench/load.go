@@ -30,8 +30,10 @@ const (
 // A workload describes played nodes and unmanaged ApplicationMasters.
 type workload struct {
 	nodes, slots int
-	apps         int
-	owner        func(app int) (user, queue string)
+	// meanSlots, if set, is about how many slots a container takes, in place of one.
+	meanSlots int
+	apps      int
+	owner     func(app int) (user, queue string)
 	// asks are sent with every call. Counts are absolute, so each call tops the backlog up.
 	asks func(app int) []*yarnpb.ResourceRequest
 	// label, if set, is the exclusive partition of every second node.
@@ -108,7 +110,7 @@ func (l *load) addNodes(w workload) error {
 		}
 	}
 	for i := range w.nodes {
-		l.nodes[play.NodeID(i).Host] = &loadNode{busyAt: int32(w.slots / busyNodePart), busy: make(chan struct{}, 1)}
+		l.nodes[play.NodeID(i).Host] = &loadNode{busyAt: int32(w.slots / max(w.meanSlots, 1) / busyNodePart), busy: make(chan struct{}, 1)}
 	}
 	return inParallel(w.nodes, func(i int) (err error) {
 		n := l.nodes[play.NodeID(i).Host]

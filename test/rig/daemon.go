@@ -171,6 +171,8 @@ func (d *Daemon) Log() string {
 type Usage struct {
 	CPU           time.Duration // user and system, since its start
 	ResidentBytes int
+	// AnonymousBytes is the part of it that is the process's own. The rest is pages of files, its program's above all.
+	AnonymousBytes int
 }
 
 // Usage returns what the daemon's own process has consumed.
@@ -182,6 +184,7 @@ func ProcessUsage(pid int) (Usage, error) {
 	if err != nil {
 		return Usage{}, err
 	}
-	stat, err := proc.Stat()
-	return Usage{time.Duration(stat.CPUTime() * float64(time.Second)), stat.ResidentMemory()}, err
+	stat, err1 := proc.Stat()
+	status, err2 := proc.NewStatus()
+	return Usage{time.Duration(stat.CPUTime() * float64(time.Second)), stat.ResidentMemory(), int(status.RssAnon)}, errors.Join(err1, err2)
 }

@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -27,7 +26,7 @@ const (
 	closeTimeout = time.Second
 )
 
-// serverConn is the server's end of a connection. One goroutine reads and decodes; workers run the calls and write.
+// serverConn is the server's end of a connection. One goroutine reads; workers decode and run the calls, and write.
 type serverConn struct {
 	server *Server
 	conn   net.Conn
@@ -233,7 +232,7 @@ func (c *serverConn) handlePlain(frame []byte) error {
 
 // startCall hands a request to a worker. An error that concerns this call alone is its reply, and is not returned.
 func (c *serverConn) startCall(id int32, frame []byte) error {
-	m, request, err := c.decodeCall(frame)
+	m, body, err := c.findMethod(frame)
 	if errors.Is(err, errCutShort) {
 		return fmt.Errorf("malformed request: %w", err)
 	}
@@ -244,11 +243,14 @@ func (c *serverConn) startCall(id int32, frame []byte) error {
 		c.send(errorFrame(id, yarnpb.RpcResponseHeader_ERROR, err))
 		return nil
 	}
+	request := getBuffer()
+	*request = append((*request)[:0], body...)
 	c.server.dispatch(call{c, id, m, request})
 	return nil
 }
 
-func (c *serverConn) decodeCall(frame []byte) (*method, any, error) {
+// findMethod returns a call's method, if the caller may use it, and its encoded request.
+func (c *serverConn) findMethod(frame []byte) (*method, []byte, error) {
 	header, rest, err := cutDelimited(frame)
 	if err != nil {
 		return nil, nil, err
@@ -267,11 +269,7 @@ func (c *serverConn) decodeCall(frame []byte) (*method, any, error) {
 		}
 		c.authorized = m.Protocol
 	}
-	request, err := m.decode(body)
-	if err != nil {
-		return nil, nil, fmt.Errorf("malformed %s request: %w", m.Name, err)
-	}
-	return m, request, nil
+	return m, body, nil
 }
 
 // admitCall counts a call in. A connection's first call is always admitted, so no flood from others can shut it out.
@@ -335,51 +333,4 @@ func (c *serverConn) write(frame []byte) error {
 	}
 	_, err := c.conn.Write(frame)
 	return err
-}
-
-// call is a decoded request on its way to its handler.
-type call struct {
-	conn    *serverConn
-	id      int32
-	method  *method
-	request any
-}
-
-func (k *call) run() {
-	defer k.conn.endCall()
-	buffer, err := k.invoke()
-	if err != nil && k.conn.ctx.Err() != nil {
-		// The handler was cut off. The closing connection makes the client retry, which this error might not.
-		return
-	}
-	if err != nil {
-		k.conn.send(errorFrame(k.id, yarnpb.RpcResponseHeader_ERROR, err))
-		return
-	}
-	k.conn.send(finishReply(*buffer, k.id))
-	putBuffer(buffer)
-}
-
-// invoke runs the handler, and encodes its reply behind replyPrefixLen spare bytes. A panic there fails one call, so
-// that no request can take the daemon from everyone else.
-func (k *call) invoke() (buffer *[]byte, err error) {
-	config := &k.conn.server.config
-	if config.Observe != nil {
-		defer func(start time.Time) {
-			config.Observe(Outcome{&k.conn.caller, k.method.MethodName, k.request, time.Since(start), err})
-		}(time.Now())
-	}
-	defer func() {
-		if cause := recover(); cause != nil {
-			config.Log.Error("an RPC handler panicked", "method", k.method.Name, "cause", cause, "stack", string(debug.Stack()))
-			err = fmt.Errorf("internal error in %s: see the server's log", k.method.Name)
-		}
-	}()
-	reply, err := k.method.invoke(k.conn.ctx, &k.conn.caller, k.request)
-	if err != nil {
-		return nil, err
-	}
-	buffer = getBuffer()
-	*buffer, err = reply((*buffer)[:replyPrefixLen])
-	return buffer, err
 }

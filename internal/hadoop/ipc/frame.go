@@ -174,14 +174,14 @@ func (f *framer) feed(data []byte, sink frameSink) error {
 
 var (
 	readBuffers  = sync.Pool{New: func() any { return new([readBufferBytes]byte) }}
-	writeBuffers = sync.Pool{New: func() any { return new(make([]byte, 0, 4096)) }}
+	frameBuffers = sync.Pool{New: func() any { return new(make([]byte, 0, 4096)) }}
 )
 
-func getBuffer() *[]byte { return writeBuffers.Get().(*[]byte) }
+func getBuffer() *[]byte { return frameBuffers.Get().(*[]byte) }
 
 func putBuffer(b *[]byte) {
 	if cap(*b) <= maxPooledBytes {
-		writeBuffers.Put(b)
+		frameBuffers.Put(b)
 	}
 }
 

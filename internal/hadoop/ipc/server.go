@@ -258,29 +258,3 @@ func (s *Server) forgetConnection(host netip.Addr) {
 		delete(s.perHost, host)
 	}
 }
-
-// dispatch runs a call on an idle worker, or on a new one. Workers are kept because their stacks have already grown,
-// and it keeps the stack of each connection's reader small.
-func (s *Server) dispatch(c call) {
-	select {
-	case s.work <- c:
-	default:
-		go s.worker(c)
-	}
-}
-
-func (s *Server) worker(c call) {
-	for {
-		c.run()
-		c = call{}
-		if s.idleWorkers.Add(1) <= maxIdleWorkers {
-			select {
-			case c = <-s.work:
-			case <-s.ctx.Done():
-			}
-		}
-		if s.idleWorkers.Add(-1); c.conn == nil {
-			return
-		}
-	}
-}
