@@ -21,8 +21,7 @@ import (
 // mayCall lists every route of the web port under those who may call it. ~ stands for /ws/v1/cluster.
 var mayCall = map[string]string{
 	"anonymous other owner admin": `
-		GET /{$}, GET /console/pages.js, GET /console/{file...}, GET /cluster, GET /cluster/{page...}, GET /ui2/{page...},
-		GET /console/charts.js, GET /console/charts.css,
+		GET /{$}, GET /console/{build}/{file...}, GET /cluster, GET /cluster/{page...}, GET /ui2/{page...},
 		GET /healthz, GET /readyz, GET /metrics, GET /jmx,
 		GET ~, GET ~/info, GET ~/userinfo, GET ~/metrics, GET ~/scheduler, GET ~/scheduler-overview, GET ~/nodes, GET ~/nodes/{node},
 		GET ~/get-node-labels, GET ~/get-rm-node-labels, GET ~/get-node-to-labels, GET ~/label-mappings, GET ~/nodes/{node}/get-labels,

@@ -13,7 +13,6 @@ import (
 	"github.com/clew-project/clew/internal/human"
 	"github.com/clew-project/clew/internal/ledger"
 	"github.com/clew-project/clew/internal/queueconf"
-	"github.com/clew-project/clew/internal/report"
 	"github.com/clew-project/clew/internal/resourcemanager"
 	"github.com/clew-project/clew/internal/sla"
 	"github.com/clew-project/clew/internal/trace"
@@ -53,8 +52,6 @@ func (s *Server) historyRoutes() []route.Route {
 	return []route.Route{
 		route.Get("/clew/v1/usage", route.Anyone, s.query(route.JSON(s.usage))),
 		route.Get("/clew/v1/trace", route.Admin, s.query(s.sendTrace)),
-		serveText("/console/charts.js", "text/javascript", report.Script),
-		serveText("/console/charts.css", "text/css", report.ChartStyle),
 	}
 }
 
@@ -191,13 +188,6 @@ func (s *Server) addEarlierLedger(ctx context.Context, in *ledger.Input, reply *
 }
 
 // serveText serves one of the files that the console shares with reports.
-func serveText(path, contentType, text string) route.Route {
-	return route.Always(path, func(r *route.Request) error {
-		r.Send(http.StatusOK, contentType+"; charset=utf-8", []byte(text))
-		return nil
-	})
-}
-
 // judge is the versions.Judge of a watch over a new configuration.
 func (s *Server) judge(ctx context.Context, text []byte, fromMs, toMs int64) (string, error) {
 	file, err := sla.Parse("the SLA file", text)

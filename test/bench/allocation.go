@@ -206,18 +206,21 @@ func percentiles(what string, values []time.Duration, err error) ([]figure, erro
 	}, nil
 }
 
+const burstClients = 1000
+
 // burst measures how long the ResourceManager takes to accept many applications that are submitted at once.
 func burst(count int) measurer {
 	return func(config rig.Config) ([]figure, error) {
-		return withLoad(config, workload{nodes: 100, slots: 256}, func(_ *rig.Cluster, l *load) ([]figure, error) {
+		return withLoad(config, workload{nodes: 100, slots: 256}, func(c *rig.Cluster, l *load) ([]figure, error) {
+			defer profile(c.RM)()
 			start, apps := time.Now(), make([]*play.App, count)
-			err := inParallel(count, func(i int) (err error) {
+			err := atOnce(burstClients, count, func(i int) (err error) {
 				user, queue := inTeamQueues(i)
 				apps[i], err = l.stage.Submit(l.ctx, user, play.Unmanaged(queue))
 				return err
 			})
 			if err == nil {
-				err = inParallel(count, func(i int) error { return apps[i].AwaitAccepted(l.ctx) })
+				err = atOnce(burstClients, count, func(i int) error { return apps[i].AwaitAccepted(l.ctx) })
 			}
 			return []figure{{measure: "first submission to last accepted, ms", value: milliseconds(time.Since(start))}}, err
 		})
@@ -228,14 +231,20 @@ func burst(count int) measurer {
 func refresh(queues int) measurer {
 	return func(config rig.Config) ([]figure, error) {
 		return withLoad(config, workload{nodes: 100, slots: 256}, func(c *rig.Cluster, l *load) ([]figure, error) {
+			refreshQueues := func() error {
+				_, err := ipc.Call(l.ctx, l.stage.Admin, yarnpb.RefreshQueues, &yarnpb.RefreshQueuesRequest{})
+				return err
+			}
+			// Hadoop answers clients a moment before it counts itself active.
+			if err := c.RM.Await("become active", func() bool { return !errors.Is(refreshQueues(), ipc.Standby) }); err != nil {
+				return nil, err
+			}
+			defer profile(c.RM)()
 			factor := 1
 			ms, err := medianMs(1, *repeats, func() (time.Duration, error) {
 				factor++
 				rig.WriteFiles(c.ConfDir, rig.CapacityFile(queueTree(queues, rig.Props{"user-limit-factor": fmt.Sprint(factor)}, "")))
-				return timed(func() error {
-					_, err := ipc.Call(l.ctx, l.stage.Admin, yarnpb.RefreshQueues, &yarnpb.RefreshQueuesRequest{})
-					return err
-				})
+				return timed(refreshQueues)
 			})
 			return []figure{{measure: "refreshQueues, ms", value: ms}}, err
 		})

@@ -134,7 +134,7 @@ func logs(config rig.Config) ([]figure, error) {
 	config.Yarn = config.Yarn.With(rig.Props{"yarn.log-aggregation-enable": "true"})
 	return withCluster(config, func(c *rig.Cluster) (figures []figure, err error) {
 		for _, job := range []struct{ size, lines string }{{"one line", "1"}, {"75 MB", "10000000"}} {
-			if _, err := rig.Output(c.Clew("run", "--tag", job.lines, "--", "sh", "-c", "seq "+job.lines+` >"$LOG_DIRS/numbers"`)); err != nil {
+			if _, err := rig.Output(c.Clew("run", "--tag", job.lines, "--", "sh", "-c", "seq "+job.lines+` >"$LOG_DIRS/numbers.log"`)); err != nil {
 				return nil, err
 			}
 			id, err := awaitAggregation(c, job.lines)

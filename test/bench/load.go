@@ -133,9 +133,11 @@ func phase(index, count int) time.Duration {
 	return interval * time.Duration(index) / time.Duration(count)
 }
 
-func inParallel(count int, do func(index int) error) error {
+func inParallel(count int, do func(index int) error) error { return atOnce(setUpCalls, count, do) }
+
+func atOnce(limit, count int, do func(index int) error) error {
 	group, failed := errgroup.WithContext(context.Background())
-	group.SetLimit(setUpCalls)
+	group.SetLimit(limit)
 	for i := 0; i < count && failed.Err() == nil; i++ {
 		group.Go(func() error { return do(i) })
 	}

@@ -3,13 +3,21 @@
 package console
 
 import (
+	"bytes"
+	"crypto/sha256"
 	"embed"
+	"encoding/hex"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/http"
 	"net/url"
 	"path"
+	"slices"
+	"strings"
+	"sync"
 
+	"github.com/clew-project/clew/internal/report"
 	"github.com/clew-project/clew/internal/web/route"
 )
 
@@ -27,35 +35,53 @@ var contentTypes = map[string]string{
 func Routes() []route.Route {
 	return []route.Route{
 		route.Get("/{$}", route.Anyone, func(r *route.Request) error { return serve(r, "index.html") }),
-		route.Always("/console/pages.js", listPages),
-		route.Always("/console/{file...}", func(r *route.Request) error { return serve(r, r.PathValue("file")) }),
+		route.Always("/console/{build}/{file...}", func(r *route.Request) error { return serve(r, r.PathValue("file")) }),
 		route.Always("/cluster", fromHadoop),
 		route.Always("/cluster/{page...}", fromHadoop),
 		route.Always("/ui2/{page...}", fromHadoop),
 	}
 }
 
-func serve(r *route.Request, name string) error {
-	content, err := files.ReadFile("static/" + name)
-	if err != nil {
-		return route.NotFound("the console has no file %.100q", name)
-	}
-	r.Writer.Header().Set("Content-Security-Policy", policy)
-	r.Writer.Header().Set("Referrer-Policy", "no-referrer")
-	r.Send(http.StatusOK, contentTypes[path.Ext(name)], content)
-	return nil
+// A site is every file of the console, and a name that changes with any of them.
+type site struct {
+	files map[string][]byte
+	build string
 }
 
-func listPages(r *route.Request) error {
-	pages, err := fs.Glob(files, "static/pages/*.js")
-	var imports, names []byte
-	for i, page := range pages {
-		imports, names = fmt.Appendf(imports, "import p%d from './pages/%s';\n", i, path.Base(page)), fmt.Appendf(names, "p%d, ", i)
+var current = sync.OnceValue(func() site {
+	all := map[string][]byte{"charts.js": []byte(report.Script), "charts.css": []byte(report.ChartStyle)}
+	top, _ := fs.Glob(files, "static/*.*") // Neither a valid pattern nor an embedded file can fail.
+	below, _ := fs.Glob(files, "static/*/*")
+	var imports, pages []byte
+	for i, file := range append(top, below...) {
+		name := strings.TrimPrefix(file, "static/")
+		if all[name], _ = files.ReadFile(file); path.Dir(name) == "pages" {
+			imports, pages = fmt.Appendf(imports, "import p%d from './%s';\n", i, name), fmt.Appendf(pages, "p%d, ", i)
+		}
 	}
-	if err == nil {
-		r.Send(http.StatusOK, contentTypes[".js"], fmt.Appendf(imports, "export default [%s];\n", names))
+	all["pages.js"] = fmt.Appendf(imports, "export default [%s];\n", pages)
+	sum := sha256.New()
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		sum.Write(all[name])
 	}
-	return err
+	build := hex.EncodeToString(sum.Sum(nil)[:8])
+	all["index.html"] = bytes.ReplaceAll(all["index.html"], []byte("BUILD"), []byte(build))
+	return site{all, build}
+})
+
+// serve lets a browser keep a file for good if its address names this build, so that later visits fetch only figures.
+func serve(r *route.Request, name string) error {
+	content, header := current().files[name], r.Writer.Header()
+	if content == nil {
+		return route.NotFound("the console has no file %.100q", name)
+	}
+	if r.PathValue("build") == current().build {
+		header.Set("Cache-Control", "private, max-age=31536000, immutable")
+	}
+	header.Set("Content-Security-Policy", policy)
+	header.Set("Referrer-Policy", "no-referrer")
+	r.Send(http.StatusOK, contentTypes[path.Ext(name)], content)
+	return nil
 }
 
 func fromHadoop(r *route.Request) error {

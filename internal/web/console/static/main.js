@@ -24,7 +24,7 @@ function showTop() {
   const section = here().path.split('/')[1];
   const entries = pages.filter(page => page.nav).sort((a, b) => a.nav.order - b.nav.order);
   patch(top, h('div',
-    h('a.brand', {href: '#/'}, h('img', {src: '/console/icon.svg', alt: ''}), 'clew'),
+    h('a.brand', {href: '#/'}, h('img', {src: import.meta.resolve('./icon.svg'), alt: ''}), 'clew'),
     h('nav', entries.map(page => h('a', {href: `#${page.path}`, 'aria-current': page.path === `/${section}` && 'page'}, page.nav.label))),
     h('span.pulse', {class: state.stale && 'stale', role: 'status'}, state.stale ? `No answer${state.updatedMs ? ` since ${time(state.updatedMs)}` : ''}` : 'Live'),
     h('button.button.theme', {onclick: switchTheme, title: 'Light or dark', 'aria-label': 'Switch between light and dark'}, h('i')),

@@ -18,7 +18,7 @@ customElements.define('clew-usage', class extends HTMLElement {
 
   constructor() {
     super();
-    this.attachShadow({mode: 'open'}).append(h('link', {rel: 'stylesheet', href: '/console/charts.css'}), this.#into);
+    this.attachShadow({mode: 'open'}).append(h('link', {rel: 'stylesheet', href: import.meta.resolve('../charts.css')}), this.#into);
     new ResizeObserver(() => this.#into.clientWidth !== this.#width && requestAnimationFrame(() => this.attributeChangedCallback())).observe(this.#into);
   }
 

@@ -1,0 +1,25 @@
+//go:build linux
+
+package web
+
+import (
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func TestOnlyThisBuildsConsoleFilesAreKeptByBrowsers(t *testing.T) {
+	s := start(t, nil)
+	_, index := s.send("GET /", "", nil)
+	script := regexp.MustCompile(`/console/[0-9a-f]+/main.js`).FindString(string(index))
+	if script == "" {
+		t.Fatalf("the first page names no script: %s", index)
+	}
+	for path, kept := range map[string]bool{"/": false, script: true, "/console/older/main.js": false} {
+		response, _ := s.send("GET "+path, "", nil)
+		if caching := response.Header.Get("Cache-Control"); response.StatusCode != http.StatusOK || strings.Contains(caching, "immutable") != kept {
+			t.Errorf("%s: status %d, Cache-Control %q", path, response.StatusCode, caching)
+		}
+	}
+}
