@@ -55,15 +55,6 @@ func (w window) cpuFigures() []figure {
 	}
 }
 
-func memoryFigures(daemon string, u rig.Usage) []figure {
-	return []figure{
-		{measure: daemon + " resident memory, MB", value: megabytes(u.ResidentBytes)},
-		{measure: "without pages of files, MB", value: megabytes(u.AnonymousBytes)},
-	}
-}
-
-func megabytes(bytes int) float64 { return float64(bytes) / (1 << 20) }
-
 func warmUp(impl rig.Impl) time.Duration {
 	if impl == rig.Hadoop {
 		return *warmUpTime + *compileTime
@@ -108,31 +99,6 @@ func observeSteady(c *rig.Cluster, l *load) (window, error) {
 		err = fmt.Errorf("granted only %.0f of the %d containers asked for each second", seen.rate(), steadyRate)
 	}
 	return seen, err
-}
-
-// memory measures resident memory at the steady rate. Hadoop's heap grows by half until it keeps up.
-func memory(config rig.Config) ([]figure, error) {
-	if config.RM == rig.Clew {
-		return memoryWithHeap(config, 0)
-	}
-	for heapMB := *smallHeapMB; ; heapMB += heapMB / 2 {
-		config.JavaOptions = []string{fmt.Sprintf("-Xmx%dm", heapMB), "-XX:+UseSerialGC", "-XX:+ExitOnOutOfMemoryError"}
-		figures, err := memoryWithHeap(config, heapMB)
-		if err == nil || heapMB >= 2**smallHeapMB {
-			return figures, err
-		}
-		fmt.Fprintf(os.Stderr, "with a heap of %d MB: %v\n", heapMB, err)
-	}
-}
-
-func memoryWithHeap(config rig.Config, heapMB int) ([]figure, error) {
-	return withLoad(config, steady, func(c *rig.Cluster, l *load) ([]figure, error) {
-		if err := l.wait(warmUp(config.RM)); err != nil {
-			return nil, err
-		}
-		seen, err := observeSteady(c, l)
-		return append(memoryFigures("RM", seen.rm), figure{"heap limit, MB", float64(heapMB), neither}), err
-	})
 }
 
 const probes = 50

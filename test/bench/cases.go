@@ -74,19 +74,21 @@ func allCases() []benchCase {
 		{"fifo", "FIFO; 1,000 nodes, 1,000 applications", withDefault, fifo(), throughput(saturated)},
 		{"capacity", "Capacity; 1,000 nodes, 1,000 applications, 50 queues", withBothKinds, capacity(plain), throughput(saturated)},
 		{"fair", "Fair; 1,000 nodes, 1,000 applications, 50 queues", withTuned, fair(teams), throughput(saturated)},
-		{"limits", "Capacity with user limits, DRF and labels; 1,000 queues, 2,000 users", withTuned, capacity(queueTree(1000, userLimits, label).With(drf)), throughput(limited)},
+		{"limits", "Capacity with user limits, DRF and labels; 1,000 queues, 2,000 users", withTuned, bestOnly(capacity(queueTree(1000, userLimits, label).With(drf))), throughput(limited)},
 		{"fair-users", "Fair; 1,000 per-user queues", withTuned, fair(0), throughput(perUser)},
 		{"capacity-100", "Capacity; 100 nodes", withTuned, capacity(plain), throughput(fewNodes)},
 		{"capacity-10000", "Capacity; 10,000 nodes", withTuned, capacity(plain), throughput(manyNodes)},
 		{"fair-100", "Fair; 100 nodes", nil, fair(teams), throughput(fewNodes)},
 		{"fair-10000", "Fair; 10,000 nodes", nil, fair(teams), throughput(manyNodes)},
-		{"users", "Capacity; 5,000 users at their limits", nil, capacity(queueTree(teams, userLimits, "")), throughput(crowded)},
-		{"shapes", "Capacity with DRF; 64 request shapes", nil, capacity(plain.With(drf)), throughput(shaped)},
-		{"locality", "Capacity; each ask names 32 hosts", nil, capacity(plain), throughput(local)},
-		{"monitor", "Capacity with preemption on; containers end before any is killed", nil, withSettings(monitorOn, capacity(plain)), throughput(saturated)},
+		{"users", "Capacity; 5,000 users at their limits", nil, bestOnly(capacity(queueTree(teams, userLimits, ""))), throughput(crowded)},
+		{"shapes", "Capacity with DRF; 64 request shapes", nil, bestOnly(capacity(plain.With(drf))), throughput(shaped)},
+		{"locality", "Capacity; each ask names 32 hosts", nil, bestOnly(capacity(plain)), throughput(local)},
+		{"monitor", "Capacity with preemption on; containers end before any is killed", nil, bestOnly(withSettings(monitorOn, capacity(plain))), throughput(saturated)},
 		{"preemption", "Capacity; 25 queues take back half of 1,000 nodes", nil, withSettings(promptPreemption, capacity(borrowing)), takeBack},
-		{"latency", "Capacity at 2,000 containers/s, with room free", withBatched, without(defaultSide, capacity(plain)), latency},
-		{"memory", "Capacity at 2,000 containers/s, Hadoop on a small heap", withBatched, without(defaultSide, capacity(plain)), memory},
+		{"latency", "Capacity at 2,000 containers/s, with room free", withBatched, capacity(plain), latency},
+		{"memory", "Capacity at 2,000 containers/s", withBatched, only(batchedSide, capacity(plain)), onSmallestHeap(96, steadyMemory)},
+		{"node-memory", "One NodeManager with 50 containers", nil, only(tunedSide, nodeSides()), onSmallestHeap(24, nodeMemory)},
+		{"idle", "One ResourceManager and one NodeManager, idle", withTuned, only(tunedSide, realNodes(1)), onSmallestHeap(24, idleMemory)},
 		{"burst", "10,000 submissions at once", nil, only(defaultSide, capacity(plain.With(rig.Props{"maximum-applications": "100000"}))), burst(10000)},
 		{"rest", "REST lists; 5,000 nodes, 10,000 applications", nil, only(tunedSide, withManyApps(plain)), rest},
 		{"small", "Commands and pages; 10 nodes, 100 applications", nil, only(batchedSide, withManyApps(plain)), interfaces(tiny, 100)},
@@ -95,12 +97,13 @@ func allCases() []benchCase {
 		{"refresh", "A changed file of 5,000 queues", nil, only(defaultSide, capacity(queueTree(5000, nil, ""))), refresh(5000)},
 		{"restart", "`kill -9` and a new start; 1,000 nodes, 1,000 applications", withDefault, recoverySides(capacity(plain)), restart},
 		{"failover", "`kill -9` of the active one of a pair; 1,000 nodes, 1,000 applications", withDefault, recoverySides(capacity(plain)), failover},
-		{"idle", "One ResourceManager and one NodeManager, idle", withDefault, only(defaultSide, realNodes(1)), idle},
+		{"start", "Each daemon's start", withDefault, only(defaultSide, realNodes(1)), startUp},
 		{"shell", "Four `hostname`s, each side's own distributed shell", withBothKinds, realNodes(2), smallJob},
 		{"launch", "One NodeManager starting `echo`", nil, nodeSides(), launch},
 		{"shuffle", "One NodeManager serving 256 KB partitions to 8 reducers", nil, nodeSides(), shuffle},
 		{"spark", "A small PySpark job, two executors", nil, realNodes(2), sparkJob},
 		{"mapreduce", "The `pi` example, four maps", nil, realNodes(2), mapReduceJob},
+		{"growth", "The scheduler alone: cost of a grant, against that at 1,000 nodes, 1,000 applications and 50 queues", nil, map[side]rig.Config{clewSide: {RM: rig.Clew}}, growth},
 	}
 }
 
@@ -243,8 +246,9 @@ func withSettings(settings rig.Props, sides map[side]rig.Config) map[side]rig.Co
 	return sides
 }
 
-func without(s side, sides map[side]rig.Config) map[side]rig.Config {
-	delete(sides, s)
+// bestOnly leaves out Hadoop's default, under which Capacity grants one container a heartbeat whatever the workload.
+func bestOnly(sides map[side]rig.Config) map[side]rig.Config {
+	delete(sides, defaultSide)
 	return sides
 }
 

@@ -33,9 +33,10 @@ var commands = []use{
 }
 
 var pages = []use{
-	{"/", "/cluster"}, {"/apps", "/cluster/apps"}, {"/apps/APP", "/cluster/app/APP"}, {"/nodes", "/cluster/nodes"},
-	{"/queues", "/cluster/scheduler"},
-	{"/queues/root.q0", ""}, {"/nodes/NODE", ""}, {"/preemptions", ""}, {"/usage", ""}, {"/config", ""},
+	{"/healthz", ""}, // two letters of text: what the browser itself takes
+	{"/#/", "/cluster"}, {"/#/apps", "/cluster/apps"}, {"/#/apps/APP", "/cluster/app/APP"}, {"/#/nodes", "/cluster/nodes"},
+	{"/#/queues", "/cluster/scheduler"},
+	{"/#/queues/root.q0", ""}, {"/#/nodes/NODE", ""}, {"/#/preemptions", ""}, {"/#/usage", ""}, {"/#/config", ""},
 }
 
 // interfaces times every command and page on a full cluster, whose running applications all wait for more.
@@ -61,7 +62,7 @@ func interfaces(w workload, apps int) measurer {
 			tab, closeBrowser := chromium.Open()
 			defer closeBrowser()
 			shown, err := timeUses(config.RM, pages, "page `%s`, ms", func(path string) (time.Duration, error) {
-				return timePage(tab, c, config.RM, names.Replace(path))
+				return timePage(tab, c, names.Replace(path))
 			})
 			return append(typed, shown...), err
 		})
@@ -116,10 +117,7 @@ const untilDrawn = `new Promise((resolve, reject) => {
 	look();
 })`
 
-func timePage(tab context.Context, c *rig.Cluster, impl rig.Impl, path string) (time.Duration, error) {
-	if impl == rig.Clew {
-		path = "/#" + path
-	}
+func timePage(tab context.Context, c *rig.Cluster, path string) (time.Duration, error) {
 	if err := chromedp.Do(tab, chromedp.Navigate("about:blank"), chromedp.Navigate("http://"+c.Addr.Web+path)); err != nil {
 		return 0, err
 	}

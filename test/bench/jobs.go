@@ -17,29 +17,22 @@ import (
 	"github.com/clew-project/clew/test/rig"
 )
 
-// idle measures each daemon's start, and its memory once it has been left alone for the warm-up time.
-func idle(config rig.Config) ([]figure, error) {
+// startUp measures each daemon's start.
+func startUp(config rig.Config) ([]figure, error) {
 	var rmTimes, nmTimes []time.Duration
-	var rm, nm rig.Usage
-	for i := range *repeats {
+	for range *repeats {
 		c := rig.New(config)
 		rmTime, err1 := timeToReady(c, c.RM, 0)
 		nmTime, err2 := timeToReady(c, c.NMs[0].Daemon, 1)
 		rmTimes, nmTimes = append(rmTimes, rmTime), append(nmTimes, nmTime)
-		var err3, err4 error
-		if i == 0 {
-			time.Sleep(*warmUpTime)
-			rm, err3 = c.RM.Usage()
-			nm, err4 = c.NMs[0].Usage()
-		}
-		if err := errors.Join(err1, err2, err3, err4, c.Stop()); err != nil {
+		if err := errors.Join(err1, err2, c.Stop()); err != nil {
 			return nil, err
 		}
 	}
-	return slices.Concat([]figure{
+	return []figure{
 		{measure: "RM start to first reply, ms", value: milliseconds(percentile(rmTimes, 50))},
 		{measure: "NM start to registered, ms", value: milliseconds(percentile(nmTimes, 50))},
-	}, memoryFigures("RM", rm), memoryFigures("NM", nm)), nil
+	}, nil
 }
 
 // timeToReady starts d and waits until the ResourceManager answers that it has that many nodes.

@@ -26,7 +26,6 @@ var (
 	compileTime = flag.Duration("jvm-warm-up", 20*time.Second, "how much longer it runs first against Hadoop")
 	measureTime = flag.Duration("measure", 8*time.Second, "how long a load is measured")
 	repeats     = flag.Int("repeats", 3, "how many runs a median is taken from")
-	smallHeapMB = flag.Int("small-heap-mb", 192, "the first heap that Hadoop tries in the memory case")
 	perfFile    = flag.String("perf", "", "record the ResourceManager with perf, over the measured time, into this `file`")
 )
 

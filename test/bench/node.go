@@ -38,6 +38,7 @@ type tenant struct {
 	*play.App
 	nm         *ipc.Client
 	containers chan *yarnpb.Container
+	then       string // what follows in a container's command line
 }
 
 func withTenant(config rig.Config, containers int, measure func(*rig.Cluster, *tenant) ([]figure, error)) ([]figure, error) {
@@ -65,12 +66,17 @@ func withTenant(config rig.Config, containers int, measure func(*rig.Cluster, *t
 	})
 }
 
+// startPatience is short, so that a NodeManager which has run out of heap is soon given up.
+const startPatience = 15 * time.Second
+
 // run starts the next container, and waits until its process has written to the pipe.
 func (t *tenant) run(pipe *os.File, services ...*yarnpb.StringBytesMap) (*yarnpb.StartContainersResponse, error) {
-	response, err := ipc.Call(context.Background(), t.nm, yarnpb.StartContainers, &yarnpb.StartContainersRequest{
+	ctx, cancel := context.WithTimeout(context.Background(), startPatience)
+	defer cancel()
+	response, err := ipc.Call(ctx, t.nm, yarnpb.StartContainers, &yarnpb.StartContainersRequest{
 		StartContainerRequest: []*yarnpb.StartContainerRequest{{
 			ContainerToken:         (<-t.containers).GetContainerToken(),
-			ContainerLaunchContext: &yarnpb.ContainerLaunchContext{Command: []string{"echo >" + pipe.Name()}, ServiceData: services},
+			ContainerLaunchContext: &yarnpb.ContainerLaunchContext{Command: []string{"echo >" + pipe.Name() + t.then}, ServiceData: services},
 		}},
 	})
 	if err != nil {
@@ -79,7 +85,7 @@ func (t *tenant) run(pipe *os.File, services ...*yarnpb.StringBytesMap) (*yarnpb
 	if failed := response.GetFailedRequests(); len(failed) > 0 {
 		return nil, ipc.Deserialize(failed[0].GetException())
 	}
-	if err := pipe.SetReadDeadline(time.Now().Add(rig.Patience)); err != nil {
+	if err := pipe.SetReadDeadline(time.Now().Add(startPatience)); err != nil {
 		return nil, err
 	}
 	_, err = pipe.Read(make([]byte, 1))
@@ -121,20 +127,16 @@ func (t *tenant) runMany(streams, each int) (waits []time.Duration, elapsed time
 // launch measures how fast a NodeManager starts containers that have nothing to localise: many at a time, then one by one.
 func launch(config rig.Config) ([]figure, error) {
 	const streams, warmUpEach, measuredEach, singly = 8, 25, 50, 100
-	return withTenant(config, streams*(warmUpEach+measuredEach)+singly, func(c *rig.Cluster, t *tenant) ([]figure, error) {
+	return withTenant(config, streams*(warmUpEach+measuredEach)+singly, func(_ *rig.Cluster, t *tenant) ([]figure, error) {
 		if _, _, err := t.runMany(streams, warmUpEach); err != nil {
 			return nil, err
 		}
-		_, elapsed, err1 := t.runMany(streams, measuredEach)
-		used, err2 := c.NMs[0].Usage()
-		if err := errors.Join(err1, err2); err != nil {
+		_, elapsed, err := t.runMany(streams, measuredEach)
+		if err != nil {
 			return nil, err
 		}
 		waits, _, err := t.runMany(1, singly)
 		latencies, err := percentiles("start call to process running", waits, err)
-		return append([]figure{
-			{"launches/s", streams * measuredEach / elapsed.Seconds(), more},
-			{measure: "NM resident memory, MB", value: megabytes(used.ResidentBytes)},
-		}, latencies...), err
+		return append([]figure{{"launches/s", streams * measuredEach / elapsed.Seconds(), more}}, latencies...), err
 	})
 }
