@@ -36,8 +36,9 @@ func (s *Scheduler) pass() {
 	}
 	s.settle()
 	for _, q := range s.admission.granted {
-		q.granted = false
-		s.noteReach(q)
+		if q.granted = false; q.accounts.in(s.home).pending.count > 0 {
+			s.noteReach(q)
+		}
 	}
 	s.admission.granted = truncate(s.admission.granted)
 	s.classifyWaits(sweep)
@@ -140,7 +141,9 @@ func (s *Scheduler) grant(k *ask, n *Node) {
 		s.masterGranted(a)
 	}
 	a.forgetIfEmpty(k)
-	if q := a.queue; !q.granted {
+	if q := a.queue; q.accounts.in(s.home).pending.count == 0 {
+		s.noteReach(q) // Hadoop offers no more nodes to a leaf that has all it asked for
+	} else if !q.granted {
 		q.granted = true
 		s.admission.granted = append(s.admission.granted, q)
 	}
