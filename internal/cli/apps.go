@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clew-project/clew/client"
+	"github.com/clew-project/clew/internal/human"
 )
 
 var activeStates = []client.State{client.StateNew, client.StateNewSaving, client.StateSubmitted, client.StateAccepted, client.StateRunning}
@@ -127,7 +128,7 @@ func (d *appDetail) fill(s *sheet) {
 	s.field("Progress", formatPercent(d.Progress))
 	s.field("Started", formatTime(d.Started))
 	s.field("Elapsed", elapsed(d.App))
-	s.field("Allocated", fmt.Sprintf("%v in %d containers", d.Allocated, d.Containers))
+	s.field("Allocated", fmt.Sprintf("%v in %s", d.Allocated, human.Plural(int(d.Containers), "container")))
 	s.field("Consumed", fmt.Sprintf("%d MB-seconds, %d vcore-seconds", d.MemoryMBSeconds, d.VCoreSeconds))
 	s.field("Tracking URL", d.TrackingURL)
 	s.field("Diagnostics", d.Diagnostics)

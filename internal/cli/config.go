@@ -11,6 +11,7 @@ import (
 
 	"github.com/clew-project/clew/internal/acl"
 	"github.com/clew-project/clew/internal/hadoop/conf"
+	"github.com/clew-project/clew/internal/human"
 	"github.com/clew-project/clew/internal/nodemanager"
 	"github.com/clew-project/clew/internal/placement"
 	"github.com/clew-project/clew/internal/queueconf"
@@ -89,7 +90,7 @@ mistake. The exit code is 1 only if there is an error. PATH defaults to the dire
 			faults := len(problems) - len(problems.Warnings())
 			err = show(cmd, map[string]any{"valid": faults == 0, "problems": problems}, func(s *sheet) {
 				listProblems(s, problems)
-				s.row(fmt.Sprintf("%s: %s, %s", path, plural(faults, "error"), plural(len(problems)-faults, "warning")))
+				s.row(fmt.Sprintf("%s: %s, %s", path, human.Plural(faults, "error"), human.Plural(len(problems)-faults, "warning")))
 			})
 			if err == nil && faults > 0 {
 				return &exitError{code: exitFailure}
@@ -104,13 +105,6 @@ func pathArgument(cmd *cobra.Command, args []string) (string, error) {
 		return path, nil
 	}
 	return "", usageError("name a configuration directory or a scheduler file")
-}
-
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }
 
 // checkPath returns the errors first, and each kind in the order of the files.

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clew-project/clew/internal/hadoop/conf"
+	"github.com/clew-project/clew/internal/human"
 	"github.com/clew-project/clew/internal/queueconf"
 	"github.com/clew-project/clew/internal/resource"
 	"github.com/clew-project/clew/internal/versions"
@@ -282,7 +283,7 @@ func describeVersion(d versions.Detail) string {
 		text += "\n  site key: " + strings.TrimSpace(line)
 	}
 	if others := len(d.Content.Files.Content) - 1; others > 0 {
-		text += "\n  it refers to " + plural(others, "other file") + ", which --json includes"
+		text += "\n  it refers to " + human.Plural(others, "other file") + ", which --json includes"
 	} else if others < 0 {
 		text += "\n  it has no scheduler file"
 	}

@@ -92,7 +92,7 @@ func listPreemptions(s *sheet, p *web.Preemptions) {
 func formatMs(ms int64) string { return formatDuration(time.Duration(ms) * time.Millisecond) }
 
 func describeCost(c ledger.Cost) string {
-	return fmt.Sprintf("%d containers of %s in all, losing %s of work", c.Containers, formatAmounts(c.Size), formatWork(c))
+	return fmt.Sprintf("%s of %s in all, losing %s of work", human.Plural(c.Containers, "container"), formatAmounts(c.Size), formatWork(c))
 }
 
 func formatWork(c ledger.Cost) string {

@@ -45,7 +45,7 @@ func (h *History) Export(ctx context.Context, fromMs, toMs int64) (trace.Trace, 
 	slices.SortStableFunc(x.others, func(a, b trace.Record) int { return cmp.Or(cmp.Compare(a.AtMs(), b.AtMs()), compareApps(a.App, b.App)) })
 	header := trace.Header{Version: trace.Version, Source: "clew", FromMs: p.fromMs, ToMs: p.toMs}
 	if len(live) > 0 {
-		header.Notes = []string{fmt.Sprintf("%d applications were still running, and end where they stood.", len(live))}
+		header.Notes = []string{fmt.Sprintf("What was still running (%s) ends where it stood.", human.Plural(len(live), "application"))}
 	}
 	files, err := h.writer.dir.list()
 	return trace.Trace{Header: header, Records: func(yield func(trace.Record, error) bool) { x.play(ctx, files, yield) }}, err

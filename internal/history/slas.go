@@ -42,14 +42,7 @@ func outcomeOf(w *workload, types resource.Types) *Outcome {
 	return o
 }
 
-// Outcomes visits the finished applications that were submitted in a period, in no particular order.
-func (h *History) Outcomes(ctx context.Context, fromMs, toMs int64, visit func(*Outcome)) error {
-	if _, err := h.catchUp(ctx, nil); err != nil {
-		return err
-	}
-	return h.outcomes(ctx, period{fromMs, toMs}, visit)
-}
-
+// outcomes visits the finished applications that were submitted in a period, in no particular order.
 func (h *History) outcomes(ctx context.Context, p period, visit func(*Outcome)) error {
 	// Files go by the day on which applications ended, and that can be any time later.
 	return h.writer.dir.scan(ctx, outcomesStream, period{p.fromMs, trace.MaxTimeMs}, true, func(f *frame) error {

@@ -126,7 +126,10 @@ func (h *History) coverage(ctx context.Context, p period, state *open) (period, 
 	if seen[0].fromMs < p.toMs {
 		p.fromMs = max(p.fromMs, seen[0].fromMs/human.MinuteMs*human.MinuteMs)
 	}
-	untilMs := max(p.fromMs, min(seen[0].fromMs, p.fromMs+human.MinuteMs))
+	untilMs := p.fromMs
+	if seen[0].fromMs < p.fromMs+human.MinuteMs {
+		untilMs = max(untilMs, seen[0].fromMs) // the part of a minute before recording began is no gap
+	}
 	for _, s := range seen {
 		if s.fromMs > untilMs {
 			gaps = append(gaps, trace.Gap{FromMs: untilMs, ToMs: s.fromMs, Reason: "nothing was recorded"})

@@ -166,6 +166,14 @@ func Memory(mb float64) string {
 // Short spells a number with at most one decimal.
 func Short(n float64) string { return strings.TrimSuffix(strconv.FormatFloat(n, 'f', 1, 64), ".0") }
 
+// Plural writes a count with its noun: "1 node", "2 nodes".
+func Plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
 // Percent spells a fraction as 12.5%.
 func Percent(fraction float64) string { return Short(100*fraction) + "%" }
 

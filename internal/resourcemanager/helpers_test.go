@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -23,6 +22,7 @@ import (
 	"github.com/clew-project/clew/internal/resource"
 	"github.com/clew-project/clew/internal/store"
 	"github.com/clew-project/clew/internal/users"
+	"github.com/clew-project/clew/test/logtext"
 )
 
 const patience = time.Minute
@@ -34,26 +34,9 @@ type stand struct {
 	*ResourceManager
 	t         *testing.T
 	dir, data string
-	log       lockedText
+	log       logtext.Buffer
 	wrapStore func(store.Backend) store.Backend
 	clients   map[[2]string]*ipc.Client
-}
-
-type lockedText struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *lockedText) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *lockedText) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
 }
 
 var twoQueues = props{

@@ -1,7 +1,6 @@
 package security
 
 import (
-	"bytes"
 	"context"
 	"crypto/x509"
 	"encoding/pem"
@@ -15,7 +14,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -24,30 +22,14 @@ import (
 	"github.com/clew-project/clew/internal/hadoop/yarnpb"
 	"github.com/clew-project/clew/internal/ids"
 	"github.com/clew-project/clew/internal/users"
+	"github.com/clew-project/clew/test/logtext"
 )
 
 type settings = map[string]string
 
-type testLog struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (l *testLog) Write(b []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(b)
-}
-
-func (l *testLog) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
-func policyOf(t *testing.T, c *conf.Config) (*Policy, *testLog) {
+func policyOf(t *testing.T, c *conf.Config) (*Policy, *logtext.Buffer) {
 	t.Helper()
-	r, log := c.Reader(), &testLog{}
+	r, log := c.Reader(), &logtext.Buffer{}
 	p := New(r, ResourceManager, slog.New(slog.NewTextHandler(log, nil)))
 	if err := r.Err(); err != nil {
 		t.Fatal(err)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/clew-project/clew/internal/cluster"
+	"github.com/clew-project/clew/internal/human"
 	"github.com/clew-project/clew/internal/resource"
 	"github.com/clew-project/clew/internal/scheduler"
 )
@@ -54,9 +55,9 @@ func (w *wording) admissionClause(b *scheduler.Blocker) string {
 	need, used, limit := w.figures(b)
 	switch b.Code {
 	case scheduler.QueueRunningApps:
-		return fmt.Sprintf("queue %s may run %s at once and is running %d", b.Queue, plural(b.CountLimit, "application"), b.Count)
+		return fmt.Sprintf("queue %s may run %s at once and is running %d", b.Queue, human.Plural(b.CountLimit, "application"), b.Count)
 	case scheduler.UserRunningApps:
-		return fmt.Sprintf("user %s may run %s at once and is running %d", b.User, plural(b.CountLimit, "application"), b.Count)
+		return fmt.Sprintf("user %s may run %s at once and is running %d", b.User, human.Plural(b.CountLimit, "application"), b.Count)
 	case scheduler.UserAMLimit:
 		return fmt.Sprintf("its ApplicationMaster needs %s, and the masters of user %s in %s already hold %s of the %s allowed", need, b.User, queueOf(b), used, limit)
 	}
@@ -237,13 +238,6 @@ func partitionOf(b *scheduler.Blocker) string {
 		return "the cluster"
 	}
 	return "partition " + b.Partition
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 // maxQuoted bounds the part of a failure's message that goes into a sentence.

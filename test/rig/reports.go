@@ -44,10 +44,3 @@ func (c *Cluster) Apps(tags ...string) ([]*yarnpb.ApplicationReport, error) {
 func Ended(app *yarnpb.ApplicationReport) bool {
 	return app.GetYarnApplicationState() >= yarnpb.YarnApplicationState_FINISHED
 }
-
-// Containers returns the live containers of an application's current attempt.
-func (c *Cluster) Containers(app *yarnpb.ApplicationReport) ([]*yarnpb.ContainerReport, error) {
-	request := &yarnpb.GetContainersRequest{ApplicationAttemptId: app.GetCurrentApplicationAttemptId()}
-	response, err := ipc.Call(context.Background(), c.Client, yarnpb.GetContainers, request)
-	return response.GetContainers(), err
-}
