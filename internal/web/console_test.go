@@ -12,7 +12,7 @@ import (
 func TestOnlyThisBuildsConsoleFilesAreKeptByBrowsers(t *testing.T) {
 	s := start(t, nil)
 	_, index := s.send("GET /", "", nil)
-	script := regexp.MustCompile(`/console/[0-9a-f]+/main.js`).FindString(string(index))
+	script := regexp.MustCompile(`/console/[0-9a-f]+/main.js`).FindString(index)
 	if script == "" {
 		t.Fatalf("the first page names no script: %s", index)
 	}
