@@ -219,7 +219,10 @@ func (s *Scheduler) chargeMaster(a *App, charged bool) {
 // masterGranted notes that the attempt's master has its container. Fair counts it from here on.
 func (s *Scheduler) masterGranted(a *App) {
 	s.countWaitingMaster(a.queue, -1)
-	a.master.waiting, a.blacklist = false, nil
+	if a.master.waiting = false; a.blacklist != nil {
+		a.blacklist = nil
+		s.blacklistChanged(a)
+	}
 	a.waits.starting, a.waits.overdueAtMs = true, 0
 	s.chargeMaster(a, true)
 	s.reclassify(a)

@@ -118,8 +118,10 @@ func (s *Scheduler) setCount(k *ask, total int32) {
 		k.seq, k.sinceMs = s.nextSeq(), s.nowMs
 		k.acct.asks = insertSorted(k.acct.asks, k, compareAsks)
 	}
+	if total < k.count {
+		s.wake(k) // under Capacity a smaller ask may have a shorter locality delay
+	}
 	if k.count = total; total == 0 {
-		s.wake(k)
 		k.declinedAtMs = never
 		k.acct.asks = without(k.acct.asks, k)
 	}

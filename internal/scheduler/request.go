@@ -202,6 +202,10 @@ func (s *Scheduler) Blacklist(a *App, add, remove []string) {
 	for _, name := range remove {
 		delete(a.blacklist, name)
 	}
+	s.blacklistChanged(a)
+}
+
+func (s *Scheduler) blacklistChanged(a *App) {
 	for acct := range a.accounts.all {
 		for _, k := range acct.asks {
 			s.dropUnwantedHolds(k)

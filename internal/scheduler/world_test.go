@@ -303,7 +303,11 @@ func eachWorld(t *testing.T, seeds int, test func(t *testing.T, w *world)) {
 		seeds /= 5
 	}
 	for _, policy := range []Policy{Capacity, Fair, FIFO} {
+		chosen := []int{957, 1177, 1559, 1965} // rare histories, in which a sleeping ask must be woken
 		for seed := range seeds / (1 + 3*count(policy == FIFO)) {
+			chosen = append(chosen, seed)
+		}
+		for _, seed := range chosen {
 			t.Run(fmt.Sprintf("%s-%d", policy, seed), func(t *testing.T) { test(t, newWorld(t, uint64(seed), policy)) })
 		}
 	}
