@@ -40,10 +40,10 @@ func withCluster(config rig.Config, measure func(*rig.Cluster) ([]figure, error)
 
 // A window is what happened over the measured time.
 type window struct {
-	containers          float64
-	length              time.Duration
-	rmCPU, generatorCPU time.Duration
-	rm                  rig.Usage // at the end
+	containers, heartbeats float64
+	length                 time.Duration
+	rmCPU, generatorCPU    time.Duration
+	rm                     rig.Usage // at the end
 }
 
 func (w window) rate() float64 { return w.containers / w.length.Seconds() }
@@ -67,9 +67,9 @@ func observe(c *rig.Cluster, l *load) (window, error) {
 	defer profile(c.RM)()
 	rm0, err1 := c.RM.Usage()
 	self0, err2 := rig.ProcessUsage(os.Getpid())
-	start, received := time.Now(), l.received.Load()
+	start, received, beats := time.Now(), l.received.Load(), l.heartbeats.Load()
 	err3 := l.wait(*measureTime)
-	w := window{containers: float64(l.received.Load() - received), length: time.Since(start)}
+	w := window{containers: float64(l.received.Load() - received), heartbeats: float64(l.heartbeats.Load() - beats), length: time.Since(start)}
 	rm1, err4 := c.RM.Usage()
 	self1, err5 := rig.ProcessUsage(os.Getpid())
 	w.rmCPU, w.generatorCPU, w.rm = rm1.CPU-rm0.CPU, self1.CPU-self0.CPU, rm1
@@ -99,6 +99,21 @@ func observeSteady(c *rig.Cluster, l *load) (window, error) {
 		err = fmt.Errorf("granted only %.0f of the %d containers asked for each second", seen.rate(), steadyRate)
 	}
 	return seen, err
+}
+
+// heartbeats measures a very large cluster on which little happens, so that the nodes' calls are nearly all the work.
+func heartbeats(config rig.Config) ([]figure, error) {
+	return withLoad(config, vast, func(c *rig.Cluster, l *load) ([]figure, error) {
+		if err := l.wait(warmUp(config.RM)); err != nil {
+			return nil, err
+		}
+		seen, err := observe(c, l)
+		return []figure{
+			{measure: "RM CPU per heartbeat, µs", value: float64(seen.rmCPU.Microseconds()) / seen.heartbeats},
+			{"heartbeats/s", seen.heartbeats / seen.length.Seconds(), neither},
+			{"RM resident memory, MB", megabytes(seen.rm.ResidentBytes), neither},
+		}, err
+	})
 }
 
 const probes = 50

@@ -56,6 +56,7 @@ var (
 	steady    = saturated.with(func(w *workload) { w.asks = plainAsks(int32(steadyRate / w.apps)) })
 	fewNodes  = saturated.with(func(w *workload) { w.nodes, w.slots = 100, 2560 })
 	manyNodes = saturated.with(func(w *workload) { w.nodes, w.slots = 10000, 32 })
+	vast      = steady.with(func(w *workload) { w.nodes, w.slots = 15000, 32 })
 	limited   = saturated.with(func(w *workload) { w.apps, w.owner, w.asks, w.label = 2000, inLeaves(1000), labelledAsks, label })
 	perUser   = saturated.with(func(w *workload) { w.owner = inOwnQueue })
 	crowded   = saturated.with(func(w *workload) { w.apps, w.owner = 5000, inLeaves(teams) })
@@ -85,6 +86,7 @@ func allCases() []benchCase {
 		{"locality", "Capacity; each ask names 32 hosts", nil, bestOnly(capacity(plain)), throughput(local)},
 		{"monitor", "Capacity with preemption on; containers end before any is killed", nil, bestOnly(withSettings(monitorOn, capacity(plain))), throughput(saturated)},
 		{"preemption", "Capacity; 25 queues take back half of 1,000 nodes", nil, withSettings(promptPreemption, capacity(borrowing)), takeBack},
+		{"heartbeats", "Capacity at 2,000 containers/s; 15,000 nodes", nil, only(batchedSide, capacity(plain)), heartbeats},
 		{"latency", "Capacity at 2,000 containers/s, with room free", withBatched, capacity(plain), latency},
 		{"memory", "Capacity at 2,000 containers/s", withBatched, only(batchedSide, capacity(plain)), onSmallestHeap(96, steadyMemory)},
 		{"node-memory", "One NodeManager with 50 containers", nil, only(tunedSide, nodeSides()), onSmallestHeap(24, nodeMemory)},

@@ -43,8 +43,9 @@ type workload struct {
 // A load is a running workload. Each container ends at the first heartbeat of its node after its ApplicationMaster has
 // received it.
 type load struct {
-	stage    *play.Stage
-	received atomic.Int64
+	stage      *play.Stage
+	received   atomic.Int64
+	heartbeats atomic.Int64
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -175,6 +176,7 @@ func (l *load) runNode(n *loadNode, delay time.Duration) error {
 		if err := n.HeartbeatEncoded(l.ctx); err != nil {
 			return err
 		}
+		l.heartbeats.Add(1)
 	}
 }
 
