@@ -19,7 +19,7 @@ type measurer func(config rig.Config) ([]figure, error)
 // A benchCase is one thing measured on each of several sides.
 type benchCase struct {
 	name, about string
-	// headline lists the sides of the headline set, which fits in about twelve minutes.
+	// headline lists the sides of the headline set.
 	headline []side
 	// configs holds a configuration for each side that the case has.
 	configs map[side]rig.Config
