@@ -47,6 +47,7 @@ type csvFile struct {
 	path    string
 	columns map[string]column
 	width   int
+	jobs    int // read so far
 	decimal human.Decimal
 	// spellings maps queue names in lower case to the first spelling met.
 	spellings map[string]string
@@ -80,7 +81,7 @@ func (im *importer) readCSV(path string, text *bufio.Reader) error {
 		if limited.N == 0 {
 			err = fmt.Errorf("the row is longer than %d bytes", maxRowBytes)
 		} else {
-			err = f.addRow(skipped + line)
+			err = f.addRow()
 		}
 		if err != nil {
 			return fmt.Errorf("%s:%d: %w%s", path, skipped+line, err, hint(err))
@@ -212,7 +213,7 @@ func (f *csvFile) useHeader(header []string, separator rune) error {
 	return nil
 }
 
-func (f *csvFile) addRow(line int) error {
+func (f *csvFile) addRow() error {
 	isFilled := func(cell string) bool { return human.Clean(cell) != "" }
 	if !slices.ContainsFunc(f.row, isFilled) {
 		return nil
@@ -221,7 +222,8 @@ func (f *csvFile) addRow(line int) error {
 		return fmt.Errorf("the row has %d fields and the header %d; put a value that holds the separator in quotes", len(f.row), f.width)
 	}
 	a := &App{SubmitMs: parseCell(f, "submit", f.submitMs), Master: f.assumedMaster()}
-	a.ID = cmp.Or(parseCell(f, "id", parseText), stem(f.path)+":"+strconv.Itoa(line))
+	f.jobs++
+	a.ID = cmp.Or(parseCell(f, "id", parseText), stem(f.path)+"-"+strconv.Itoa(f.jobs))
 	a.Name, a.Queue = parseCell(f, "name", parseText), parseCell(f, "queue", f.queue)
 	if a.User = parseCell(f, "user", parseText); a.User == "" {
 		a.User = assumedValues["user"]

@@ -29,7 +29,7 @@ func importText(t testing.TB, settings Import, text string) ([]Record, error) {
 const header = "submit,queue,user,containers,memory,vcores,duration\n"
 
 func TestCSVAsPeopleSaveIt(t *testing.T) {
-	want := &App{SubmitMs: 1773450000000, User: "ana", Queue: "etl", Stages: []Stage{{Size: NewSize(2048, 2), Count: 1200, RunsMs: []int64{90_500}}}}
+	want := &App{ID: "jobs-1", SubmitMs: 1773450000000, User: "ana", Queue: "etl", Stages: []Stage{{Size: NewSize(2048, 2), Count: 1200, RunsMs: []int64{90_500}}}}
 	for name, test := range map[string]struct {
 		settings Import
 		text     string
@@ -45,7 +45,7 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 		if err != nil || len(records) != 1 {
 			t.Fatalf("%s: %v", name, err)
 		}
-		if records[0].App.ID = ""; cmp.Diff(want, records[0].App) != "" {
+		if cmp.Diff(want, records[0].App) != "" {
 			t.Errorf("%s: %s", name, cmp.Diff(want, records[0].App))
 		}
 	}
