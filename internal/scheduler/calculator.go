@@ -149,8 +149,8 @@ func (s *Scheduler) shapeOf(size resource.Vector) *shape {
 	if sh != nil {
 		return sh
 	}
-	if s.shapes == nil || len(s.shapes) == maxSharedShapes {
-		s.shapes = map[resource.Vector]*shape{}
+	if len(s.shapes) == maxSharedShapes {
+		clear(s.shapes)
 	}
 	sh = &shape{size: size, counted: size, dims: len(size)}
 	s.shapes[size] = sh

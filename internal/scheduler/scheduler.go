@@ -111,6 +111,7 @@ func New(cfg *Config, nowMs int64) *Scheduler {
 		NewContainer: func() *Container { return new(Container) },
 		cfg:          cfg, nowMs: nowMs, sweepAtMs: never, lanes: ownLane + 1,
 		queues: map[string]*Queue{}, named: map[string][]*Queue{}, places: map[string]*place{},
+		shapes: map[resource.Vector]*shape{},
 	}
 	s.admission.users = map[string]*gate{}
 	s.preemption.nextRoundMs = never

@@ -187,7 +187,6 @@ func (s *Server) addEarlierLedger(ctx context.Context, in *ledger.Input, reply *
 	return err
 }
 
-// serveText serves one of the files that the console shares with reports.
 // judge is the versions.Judge of a watch over a new configuration.
 func (s *Server) judge(ctx context.Context, text []byte, fromMs, toMs int64) (string, error) {
 	file, err := sla.Parse("the SLA file", text)

@@ -100,7 +100,7 @@ func (l *load) populate(w workload, count int) (masters []*play.App, err error) 
 
 func (l *load) runMasters(w workload, masters []*play.App) {
 	for i, app := range masters {
-		l.loop(func() error { return l.runMaster(app, w.asks(i), phase(i, w.apps)) })
+		l.loop(func() error { return l.runMaster(app, w.asks(i), phase(interval, i, w.apps)) })
 	}
 }
 
@@ -116,7 +116,7 @@ func (l *load) addNodes(w workload) error {
 	return inParallel(w.nodes, func(i int) (err error) {
 		n := l.nodes[play.NodeID(i).Host]
 		if n.Node, err = l.stage.AddNode(l.ctx, play.NodeID(i), play.Size(int64(w.slots)*slotMB, int32(w.slots))); err == nil {
-			l.loop(func() error { return l.runNode(n, phase(i, w.nodes)) })
+			l.loop(func() error { return l.runNode(n, phase(interval, i, w.nodes)) })
 		}
 		return err
 	})
@@ -129,9 +129,9 @@ func everySecondNode(count int) (nodes []ids.Node) {
 	return nodes
 }
 
-// phase spreads calls evenly over the interval.
-func phase(index, count int) time.Duration {
-	return interval * time.Duration(index) / time.Duration(count)
+// phase spreads calls evenly over their period.
+func phase(period time.Duration, index, count int) time.Duration {
+	return period * time.Duration(index) / time.Duration(count)
 }
 
 func inParallel(count int, do func(index int) error) error { return atOnce(setUpCalls, count, do) }

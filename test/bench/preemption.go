@@ -25,7 +25,7 @@ func (l *load) hold(masters []*play.App, count int32, every time.Duration) *hold
 	for i, app := range masters {
 		l.loop(func() (err error) {
 			request := &yarnpb.AllocateRequest{Ask: []*yarnpb.ResourceRequest{play.Ask(1, count, slot)}}
-			for delay := every * time.Duration(i) / time.Duration(len(masters)); err == nil && l.wait(delay) == nil; delay = every {
+			for delay := phase(every, i, len(masters)); err == nil && l.wait(delay) == nil; delay = every {
 				err = app.AllocateEncoded(l.ctx, request, func(_, _ []byte) { h.held.Add(1) })
 				request.Ask = nil
 			}

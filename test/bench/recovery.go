@@ -79,7 +79,7 @@ func outage(addrs []rig.Addresses, crash func() error) ([]figure, error) {
 		user, queue := inTeamQueues(i)
 		app, err := l.stage.Submit(l.ctx, user, play.Unmanaged(queue))
 		if err == nil {
-			l.loop(func() error { return l.runMaster(app, phase(i, survivors)) })
+			l.loop(func() error { return l.runMaster(app, phase(interval, i, survivors)) })
 		}
 		return err
 	})
@@ -129,7 +129,7 @@ func (l *survivorLoad) runNode(index int) error {
 	defer tracker.Close()
 	id := play.NodeID(index)
 	status := &yarnpb.NodeStatus{NodeId: yarnpb.NewNodeID(id), NodeHealthStatus: &yarnpb.NodeHealthStatus{IsNodeHealthy: new(true), HealthReport: new(""), LastHealthReportTime: new(int64)}}
-	request, err := &yarnpb.NodeHeartbeatRequest{NodeStatus: status}, l.wait(phase(index, survivors))
+	request, err := &yarnpb.NodeHeartbeatRequest{NodeStatus: status}, l.wait(phase(interval, index, survivors))
 	for action := yarnpb.NodeAction_RESYNC; err == nil; {
 		if action == yarnpb.NodeAction_RESYNC {
 			err, action = l.persist(func() error { return l.register(tracker, request) }), yarnpb.NodeAction_NORMAL

@@ -1,6 +1,7 @@
 package ipc
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -172,6 +173,23 @@ func TestConcurrentCallsOfAllSizes(t *testing.T) {
 			})
 		}
 		group.Wait()
+	}
+}
+
+func TestHandleBytesLeavesTheHandlersBytesAlone(t *testing.T) {
+	cached, _ := (&yarnpb.GetGroupsForUserResponse{Groups: []string{"cached"}}).MarshalVT()
+	original := bytes.Clone(cached)
+	s, listener := newTestServer(t, ServerConfig{Simple: true}, nil), listen(t)
+	HandleBytes(s, echo, func(context.Context, *Caller, *yarnpb.GetGroupsForUserRequest) (Reply, error) {
+		return func(b []byte) ([]byte, error) { return append(b, cached...), nil }, nil
+	})
+	go s.Serve(listener) //nolint:errcheck // it ends with the test
+	got, err := say(t.Context(), connect(t, ClientConfig{User: "a"}, listener.Addr().String()), "hi")
+	if got != "cached" || err != nil || !bytes.Equal(cached, original) {
+		t.Errorf("got %q, %v", got, err)
+	}
+	if methods := s.Methods(); len(methods) != 1 || methods[0] != MethodName(echo) {
+		t.Errorf("methods are %v", methods)
 	}
 }
 
