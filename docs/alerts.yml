@@ -1,4 +1,4 @@
-# Example alert rules for Prometheus. The thresholds are starting points; docs/monitoring.md describes the series.
+# Example alert rules for Prometheus. The thresholds are starting points; docs/operate/monitoring.md describes the series.
 groups:
   - name: clew
     rules:

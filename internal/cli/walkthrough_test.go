@@ -10,10 +10,10 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
-// TestWalkthrough runs the commands of docs/nightly-waits.md, as printed, on a cluster that has the problem.
+// TestWalkthrough runs the commands of docs/plan/nightly-waits.md, as printed, on a cluster that has the problem.
 // Its night lasts seconds, so the limit is cut to match, and leaves out start-up times, which vary with load.
 func TestWalkthrough(t *testing.T) {
-	page, err := os.ReadFile("../../docs/nightly-waits.md")
+	page, err := os.ReadFile("../../docs/plan/nightly-waits.md")
 	if err != nil {
 		t.Fatal(err)
 	}

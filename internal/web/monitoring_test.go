@@ -68,7 +68,7 @@ func TestSeriesAreBounded(t *testing.T) {
 
 func TestDocumentedMetricsExist(t *testing.T) {
 	text := start(t, nil).expect("GET /metrics", "", http.StatusOK)
-	for _, file := range []string{"../../docs/alerts.yml", "../../docs/monitoring.md"} {
+	for _, file := range []string{"../../docs/alerts.yml", "../../docs/operate/monitoring.md"} {
 		content, err := os.ReadFile(file)
 		rig.Check(t, err)
 		for _, name := range regexp.MustCompile(`clew_(?:[a-z]+_)*[a-z]+\b`).FindAllString(string(content), -1) {

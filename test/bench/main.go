@@ -1,6 +1,6 @@
 //go:build linux
 
-// Command bench measures clew and Hadoop side by side. docs/performance.md describes the method.
+// Command bench measures clew and Hadoop side by side. docs/reference/performance.md describes the method.
 package main
 
 import (
@@ -21,7 +21,7 @@ import (
 var (
 	caseNames   = flag.String("cases", "headline", "headline, all, or names separated by commas")
 	sideNames   = flag.String("sides", "", "some of clew, default, tuned and batched, separated by commas (default: all that a case has; fewer in the headline set)")
-	write       = flag.Bool("write", false, "replace the measured cases' rows in docs/performance.md")
+	write       = flag.Bool("write", false, "replace the measured cases' rows in docs/reference/performance.md")
 	warmUpTime  = flag.Duration("warm-up", 4*time.Second, "how long a load runs before it is measured")
 	compileTime = flag.Duration("jvm-warm-up", 20*time.Second, "how much longer it runs first against Hadoop")
 	measureTime = flag.Duration("measure", 8*time.Second, "how long a load is measured")

@@ -122,9 +122,9 @@ func mergeRows(table string, order []string, name, fresh string) string {
 	return table
 }
 
-// writeRows replaces one case's rows in docs/performance.md.
+// writeRows replaces one case's rows in docs/reference/performance.md.
 func writeRows(name, rows string) error {
-	path := filepath.Join(rig.ModuleDir(), "docs", "performance.md")
+	path := filepath.Join(rig.ModuleDir(), "docs", "reference", "performance.md")
 	page, err := os.ReadFile(path)
 	if err != nil {
 		return err

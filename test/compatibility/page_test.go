@@ -1,7 +1,7 @@
 //go:build interop
 
 // Package compatibility_test tries every RPC method, REST path and configuration key of Hadoop's on clew, and checks that
-// docs/compatibility.md says what it finds. With -update it rewrites those tables.
+// docs/reference/compatibility.md says what it finds. With -update it rewrites those tables.
 package compatibility_test
 
 import (
@@ -27,7 +27,7 @@ import (
 var update = flag.Bool("update", false, "rewrite the tables in "+page)
 
 const (
-	page        = "../../docs/compatibility.md"
+	page        = "../../docs/reference/compatibility.md"
 	rmServices  = "org.apache.hadoop.yarn.server.resourcemanager.webapp.RMWebServices"
 	nmServices  = "org.apache.hadoop.yarn.server.nodemanager.webapp.NMWebServices"
 	regenerator = "go test -tags interop ./test/compatibility -update"

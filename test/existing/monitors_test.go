@@ -76,7 +76,7 @@ func TestMonitors(t *testing.T) {
 			if !strings.Contains(text, "\nclew_nm_containers_launched_total 3\n") {
 				t.Errorf("/metrics:\n%s", text)
 			}
-			page, err := os.ReadFile("../../docs/monitoring.md")
+			page, err := os.ReadFile("../../docs/operate/monitoring.md")
 			rig.Check(t, err)
 			for _, name := range regexp.MustCompile(`clew_nm_\w+`).FindAllString(string(page), -1) {
 				if !strings.Contains(text, "# TYPE "+name+" ") {

@@ -1,4 +1,4 @@
-// Package layers holds the source to the layers in docs/architecture.md.
+// Package layers holds the source to the layers in docs/develop/architecture.md.
 package layers
 
 import (

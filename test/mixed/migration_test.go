@@ -9,7 +9,7 @@ import (
 	"github.com/clew-project/clew/test/rig"
 )
 
-// TestMigration takes the steps of docs/migration.md, there and back, on one set of files and directories.
+// TestMigration takes the steps of docs/start/migration.md, there and back, on one set of files and directories.
 func TestMigration(t *testing.T) {
 	lists := rig.WriteFiles(rig.TempDir("lists"), map[string]string{"exclude": "", "data": "threads"})
 	c := rig.StartFor(t, rig.Config{RM: rig.Hadoop, NMs: []rig.Impl{rig.Hadoop}, Yarn: rig.Props{

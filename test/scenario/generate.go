@@ -47,7 +47,7 @@ type generator struct {
 // Generate returns the random scenario of a seed, without expectations. It makes contention as Hadoop's timing
 // allows a comparison: one application asks at a time, and on a full cluster containers end one by one.
 //
-// With one container size it stays clear of the differences in docs/differences.md that would otherwise end most
+// With one container size it stays clear of the differences in docs/reference/differences.md that would otherwise end most
 // comparisons early: Capacity's maximums are whole numbers of containers, and Fair reserves no nodes.
 func Generate(seed uint64) *Script {
 	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), Kind: KindOf(seed), queueOf: map[string]string{}}

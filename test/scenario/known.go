@@ -45,7 +45,7 @@ func (d difference) String() string {
 		d.step, d.later, indent(d.clew), indent(d.hadoop))
 }
 
-// knownDifferences are what the scenarios of these seeds must show. docs/testing.md gives the cause of each.
+// knownDifferences are what the scenarios of these seeds must show. docs/develop/testing.md gives the cause of each.
 var knownDifferences = map[uint64]difference{
 	48: {
 		step: 32, later: 0xdc1a4c83,

@@ -1,5 +1,5 @@
 // Package scenario reads scheduling scenarios and plays them, in process or against any Driver.
-// docs/testing.md describes the files.
+// docs/develop/testing.md describes the files.
 package scenario
 
 import (

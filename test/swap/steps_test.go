@@ -57,7 +57,7 @@ func startPair(t *testing.T, p *rig.Pair) *swap {
 	return s
 }
 
-// thereAndBack takes the steps of docs/migration.md, and at each one first does the wrong thing.
+// thereAndBack takes the steps of docs/start/migration.md, and at each one first does the wrong thing.
 func (s *swap) thereAndBack(all ...work) {
 	each := func(name string, step func(work) func()) {
 		s.t.Log(name)

@@ -20,7 +20,7 @@ import (
 	"github.com/clew-project/clew/test/rig"
 )
 
-// onlyHadoopHas matches the fields that docs/rest.md lists as left out.
+// onlyHadoopHas matches the fields that docs/reference/rest.md lists as left out.
 var onlyHadoopHas = regexp.MustCompile(`/beans/\[\]/(RmEventProcCPUMax|AppAttemptFirstContainerAllocationDelay\w+) `)
 
 // TestRepliesHaveHadoopsShape makes the same calls on the same state, and compares each status, field name and type.

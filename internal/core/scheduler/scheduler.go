@@ -2,7 +2,7 @@
 //
 // It is a deterministic state machine with no clock, lock or I/O. The caller sets the time with Advance,
 // applies a batch of inputs, calls Schedule, and calls it again no later than NextDeadlineMs.
-// docs/scheduling.md explains the indexes that keep the cost of a grant nearly flat.
+// docs/develop/scheduling.md explains the indexes that keep the cost of a grant nearly flat.
 package scheduler
 
 import (

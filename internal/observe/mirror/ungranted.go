@@ -10,7 +10,7 @@ import (
 )
 
 // explainUngranted gives Hadoop's reason for each application that nothing blocks under clew's rules.
-// docs/differences.md lists these.
+// docs/reference/differences.md lists these.
 func (b *builder) explainUngranted(blockers map[*app]*scheduler.Blocker) {
 	b.reading.Ungranted = map[ids.App]string{}
 	impossible := map[string]*app{} // the oldest in each leaf that can never be served

@@ -1,4 +1,4 @@
-// Package sla reads files of service level agreements, and judges applications by them. docs/slas.md describes the format.
+// Package sla reads files of service level agreements, and judges applications by them. docs/plan/slas.md describes the format.
 package sla
 
 import (

@@ -1,4 +1,4 @@
-// Package trace is clew's format for a workload, and the importers that produce it. docs/traces.md describes it.
+// Package trace is clew's format for a workload, and the importers that produce it. docs/plan/traces.md describes it.
 //
 // A trace says what applications wanted and how long their work took, not when they got it, so that it can
 // be played under any configuration.

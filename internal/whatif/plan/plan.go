@@ -1,5 +1,5 @@
 // Package plan searches, by replaying a trace, for the smallest change of queue settings that meets SLAs and harms
-// no queue. docs/planning.md describes the method.
+// no queue. docs/plan/planning.md describes the method.
 package plan
 
 import (

@@ -248,7 +248,7 @@ func siteSeeds() []uint64 {
 	return slices.Compact(seeds)
 }
 
-// TestPlansOfMadeUpSites logs the counts that docs/planning.md gives.
+// TestPlansOfMadeUpSites logs the counts that docs/plan/planning.md gives.
 func TestPlansOfMadeUpSites(t *testing.T) {
 	counts := map[string]int{}
 	for _, seed := range siteSeeds() {

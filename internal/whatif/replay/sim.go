@@ -1,5 +1,5 @@
 // Package replay plays a trace through the real cluster and scheduler on a virtual clock. It stands in for the
-// ApplicationMasters and the nodes, and jumps from one event to the next. docs/replay.md describes the model.
+// ApplicationMasters and the nodes, and jumps from one event to the next. docs/plan/replay.md describes the model.
 package replay
 
 import (
