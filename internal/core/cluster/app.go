@@ -23,6 +23,7 @@ type app struct {
 	// A completion stays on its node until the AM has had it and called again.
 	completed, delivered []Completion
 	held                 resource.Vector
+	state                AppState
 	stopping             int  // how many of its containers are in their nodes' stopping
 	endUnstored          bool // an attempt has been cut short, and a crash would bring it back
 	AppRecord                 // without Attempts, which a report fills in
@@ -32,7 +33,8 @@ type app struct {
 	// discarded were for an attempt whose end is not stored yet.
 	discarded []Completion
 
-	state        AppState
+	census       *census // nil unless it is kept
+	counted      standing
 	progress     float32
 	logs         LogCounts
 	start        Start
@@ -64,6 +66,9 @@ func (a *app) hold(size *resource.Vector, n, nowMs int64) {
 		a.Usage.AsOfMs = nowMs
 	}
 	a.held.AddTimes(size, n)
+	if a.state == AppAccepted {
+		a.recount()
+	}
 	a.changed()
 }
 
@@ -127,6 +132,7 @@ func newApp(record AppRecord) *app {
 func (c *Cluster) keep(a *app) {
 	c.apps[a.Submission.ID] = a
 	c.appOrder = append(c.appOrder, a)
+	c.census.enrol(a)
 }
 
 func (c *Cluster) enqueue(a *app, recovered bool) (err error) {
@@ -142,7 +148,7 @@ func (c *Cluster) enqueue(a *app, recovered bool) (err error) {
 
 func (c *Cluster) accept(a *app) {
 	if a.state == AppNewSaving {
-		a.state = AppAccepted
+		a.setState(AppAccepted)
 		c.totals.Submitted++
 		c.emitApp(AppSubmitted, a)
 		c.emitApp(AttemptStarted, a)
@@ -224,7 +230,7 @@ func (c *Cluster) publishOutcome(a *app) {
 	if a.state == AppNewSaving {
 		c.totals.Submitted++
 	}
-	a.state = a.Outcome
+	a.setState(a.Outcome)
 	c.totals.count(a.state)
 	c.emitApp(AppEnded, a)
 	c.tidy(a)
@@ -252,6 +258,7 @@ func (c *Cluster) tidy(a *app) {
 func (c *Cluster) forget(a *app) {
 	delete(c.apps, a.Submission.ID)
 	c.appOrder = without(c.appOrder, a)
+	c.census.strike(a)
 	c.unsave(a.Submission.ID)
 }
 

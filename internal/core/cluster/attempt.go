@@ -90,7 +90,7 @@ func (c *Cluster) startAttempt(a *app, seq int32, delayMs int64) error {
 	a.progress = 0
 	c.save(a)
 	if a.state != AppNewSaving {
-		a.state = AppAccepted
+		a.setState(AppAccepted)
 		c.emitApp(AttemptStarted, a)
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 
 // check recomputes every total and index, and every cached report.
 func (c *Cluster) check() error {
-	errs := []error{c.sched.Check()}
+	errs := []error{c.sched.Check(), c.checkCensus()}
 	require := func(ok bool, format string, args ...any) {
 		if !ok {
 			errs = append(errs, fmt.Errorf(format, args...))

@@ -83,6 +83,7 @@ type Cluster struct {
 	appOrder []*app // as submitted
 	finished []*app // as ended
 	totals   AppTotals
+	census   census
 
 	nodes       map[ids.Node]*node
 	nodeOrder   []*node // as first registered
@@ -117,8 +118,8 @@ func New(config Config, queues *scheduler.Config, nowMs int64) *Cluster {
 	c := &Cluster{
 		config: config, sched: scheduler.New(queues, nowMs), nowMs: nowMs,
 		apps: map[ids.App]*app{}, nodes: map[ids.Node]*node{}, labels: map[ids.Node]string{},
-		strangers: map[*node]*strangers{},
-		out:       &Effects{}, spare: &Effects{},
+		strangers: map[*node]*strangers{}, census: newCensus(),
+		out: &Effects{}, spare: &Effects{},
 	}
 	c.sched.NewContainer = c.newContainer
 	c.recovery.resume.kind = RecoveryWaitEnds

@@ -45,7 +45,8 @@ func (c *Cluster) RecoverDepartures(departures []Departure) {
 			c.saveNode(NodeRecord{ID: d.ID}, true)
 		default:
 			n := c.newNode(&NodeInfo{ID: d.ID, HTTPPort: d.HTTPPort, Rack: d.Rack, Version: d.Version})
-			n.state, n.total, n.heardMs = NodeDecommissioned, d.Total, d.HeardMs
+			c.recountNode(n, NodeDecommissioned)
+			n.total, n.heardMs = d.Total, d.HeardMs
 			c.inactive = append(c.inactive, n)
 		}
 	}

@@ -21,16 +21,18 @@ var fates = map[string]fate{
 	"cluster.Cluster": {
 		exported: `sched nowMs timers appOrder finished totals nodeOrder slots freeSlots inactive labels strangers
 			suspects suspectsStale recovery saving`,
-		derived: "config apps nodes usableNodes nodeUpdates nodeChanges",
+		derived: "config apps nodes usableNodes nodeUpdates nodeChanges census",
 		idle:    "spareContainers supplied scheduling lookup exits owed out spare",
 	},
 	"cluster.app": {
 		exported: `attempts sched ranOn failedOn completed delivered endUnstored AppRecord repeats deliveredRepeats
 			discarded state progress logs start storedAsOfMs backOff lifetime liveness write`,
-		derived: "held stopping",
+		derived: "census counted held stopping",
 		idle:    "report",
 	},
-	"cluster.backOff": {exported: "grantedMs failures timer"},
+	"cluster.census":   {derived: "apps nodes usedMB usedMilliCores"},
+	"cluster.standing": {derived: "kind state starting"},
+	"cluster.backOff":  {exported: "grantedMs failures timer"},
 	"cluster.attempt": {
 		exported: `lastSeq AttemptRecord recovered endsPassedOn unstarted unanswered awaitsStops unlocalised
 			session`,

@@ -82,7 +82,7 @@ func (c *Cluster) Heartbeat(h *Heartbeat) *HeartbeatReply {
 		return &HeartbeatReply{Action: Resync, Message: fmt.Sprintf("%s sent response id %d, where %d was due", h.Node, h.ResponseID, n.responseID)}
 	}
 	c.heard(n)
-	n.containerUse, n.nodeUse = h.ContainerUse, h.NodeUse
+	c.setNodeUse(n, h.ContainerUse, h.NodeUse)
 	c.beginReport(n)
 	for i, k := range c.findAll(h.Containers) {
 		c.reported(n, k, &h.Containers[i])

@@ -117,9 +117,11 @@ func (im *importer) addNode(e *ExportedNode) error {
 		return errors.New("it has left, and is still watched")
 	}
 	n := im.newNode(new(e.Info))
-	n.state, n.active, n.total, n.drain = e.State, e.State.Active(), e.Total, copyOf(e.Drain)
+	im.recountNode(n, e.State)
+	im.setNodeUse(n, e.ContainerUse, e.NodeUse)
+	n.total, n.drain = e.Total, copyOf(e.Drain)
 	n.label, n.ownLabel, n.health = e.Label, e.OwnLabel, e.Health
-	n.containerUse, n.nodeUse, n.silent, n.rejoined = e.ContainerUse, e.NodeUse, e.Silent, e.Rejoined
+	n.silent, n.rejoined = e.Silent, e.Rejoined
 	n.heardMs, n.excusedMs, n.rejoinedMs = e.HeardMs, e.ExcusedMs, e.RejoinedMs
 	n.probedMs, n.healthChangedMs, n.change = e.ProbedMs, e.HealthChangedMs, e.Change
 	n.responseID, n.orders, n.lastReply = e.ResponseID, *e.Orders.clone(), e.LastReply.clone()

@@ -76,6 +76,7 @@ func (im *importer) addContainer(k *container) error {
 	t.containers.add(k)
 	t.lastSeq = max(t.lastSeq, k.ID.Seq)
 	a.held.AddTimes(k.size, 1)
+	a.recount()
 	return nil
 }
 

@@ -64,7 +64,8 @@ func (c *Cluster) RegisterMaster(id ids.Attempt, address MasterAddress) (*Welcom
 	c.launched(t)
 	t.Host, t.RPCPort, t.TrackingURL = address.Host, address.RPCPort, address.TrackingURL
 	t.registered, t.responseID, t.lastReply, t.tokens, t.inherited, t.seenNodes = true, 0, nil, nil, nil, c.nodeChanges
-	t.State, a.state = AttemptRunning, AppRunning
+	t.State = AttemptRunning
+	a.setState(AppRunning)
 	a.start.RegisteredMs = cmp.Or(a.start.RegisteredMs, c.nowMs)
 	c.sched.Registered(a.sched)
 	if k := t.master(); k != nil {

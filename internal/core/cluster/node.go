@@ -226,7 +226,7 @@ func (c *Cluster) awaitsMasterFate(n *node) bool {
 // setNodeState tells the AMs of every change but a node's first appearance, which needs nothing of them.
 func (c *Cluster) setNodeState(n *node, state NodeState) {
 	was := n.state
-	n.state, n.active = state, state.Active()
+	c.recountNode(n, state)
 	if was == state || was == "" && state == NodeRunning {
 		return
 	}
@@ -316,7 +316,7 @@ func (c *Cluster) deactivate(n *node, state NodeState) {
 	}
 	c.slots[n.slot], c.freeSlots = nil, append(c.freeSlots, n.slot)
 	n.apps, n.silent, n.orders, n.lastReply = 0, false, HeartbeatReply{}, nil
-	n.containerUse, n.nodeUse = Utilization{}, Utilization{}
+	c.setNodeUse(n, Utilization{}, Utilization{})
 	c.remember(n, state)
 }
 
@@ -328,6 +328,7 @@ func (c *Cluster) remember(n *node, state NodeState) {
 	if len(c.inactive) > maxInactiveNodes {
 		oldest := c.inactive[0]
 		delete(c.nodes, oldest.info.ID)
+		c.recountNode(oldest, "")
 		c.saveNode(NodeRecord{ID: oldest.info.ID}, true)
 		c.inactive = without(c.inactive, oldest)
 		c.nodeOrder = without(c.nodeOrder, oldest)

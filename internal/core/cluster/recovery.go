@@ -101,7 +101,8 @@ func (c *Cluster) recoverApp(record *AppRecord) {
 }
 
 func (c *Cluster) recoverEnded(a *app) {
-	a.state, a.progress = a.Outcome, 1
+	a.setState(a.Outcome)
+	a.progress = 1
 	if len(a.attempts) > 0 && a.attempt().State == AttemptFinishing {
 		a.attempt().State, a.attempt().FinishMs = AttemptFinished, a.FinishMs
 	}
@@ -113,7 +114,7 @@ func (c *Cluster) recoverEnded(a *app) {
 func (c *Cluster) resume(t *attempt) {
 	a, s := t.app, t.app.Submission
 	if t.State == AttemptRunning {
-		a.state = AppRunning
+		a.setState(AppRunning)
 	}
 	c.heardFrom(t)
 	if s.Unmanaged() {

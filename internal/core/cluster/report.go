@@ -220,37 +220,6 @@ func (t *AppTotals) count(outcome AppState) {
 	}
 }
 
-// Summary counts what the cluster holds.
-type Summary struct {
-	AppTotals
-	// Accepted and Running count the applications now in those states.
-	Accepted, Running, Containers int
-	Nodes                         map[NodeState]int
-	// Suspended counts the running nodes that get no containers because they fail launches.
-	Suspended int
-}
-
-// Summary makes one pass over the applications and nodes.
-func (c *Cluster) Summary() Summary {
-	s := Summary{AppTotals: c.totals, Nodes: map[NodeState]int{}}
-	for a := range c.liveApps() {
-		s.Containers += len(a.sched.Containers())
-		switch a.state {
-		case AppAccepted:
-			s.Accepted++
-		case AppRunning:
-			s.Running++
-		}
-	}
-	for _, n := range c.nodeOrder {
-		s.Nodes[n.state]++
-		if n.suspicion.Suspended || n.strangers > 0 {
-			s.Suspended++
-		}
-	}
-	return s
-}
-
 // DrainDeadlineMs returns when the node's drain gives up waiting, or zero if there is no drain or no timeout.
 func (n *NodeReport) DrainDeadlineMs() int64 {
 	if n.Drain == nil || n.Drain.TimeoutMs < 0 {

@@ -4,12 +4,7 @@ import "github.com/clew-project/clew/internal/core/ids"
 
 // ContainerUse sums what the nodes measure their containers to use.
 func (c *Cluster) ContainerUse() (memoryMB int64, cores float64) {
-	for _, n := range c.slots {
-		if n != nil {
-			memoryMB, cores = memoryMB+int64(n.containerUse.MemoryMB), cores+float64(n.containerUse.CPU)
-		}
-	}
-	return memoryMB, cores
+	return c.census.usedMB, float64(c.census.usedMilliCores) / 1000
 }
 
 // OwnedContainer is a container with its application.

@@ -20,8 +20,11 @@ func (v View) Scheduler() scheduler.View { return v.c.sched.View() }
 // NowMs returns the time of the latest batch.
 func (v View) NowMs() int64 { return v.c.NowMs() }
 
-// Summary counts what the cluster holds, in one pass over the applications and nodes.
+// Summary counts what the cluster holds.
 func (v View) Summary() Summary { return v.c.Summary() }
+
+// CountApps counts the applications, live or retained, of a type or of AnyType, that are in a state.
+func (v View) CountApps(kind string, state AppState) int { return v.c.CountApps(kind, state) }
 
 // Recovering reports whether scheduling is paused after a restart, and for how many nodes it waits.
 func (v View) Recovering() (paused bool, awaitedNodes int) { return v.c.Recovering() }

@@ -31,5 +31,5 @@ func (s *simulation) letRead() {
 	v := s.rm.View()
 	v.Scheduler().QueueUsage(v.Scheduler().Queue("root"))
 	master := ids.Container{Attempt: ids.Attempt{App: appID(s.submitted), Seq: 1}, Seq: s.epoch<<ids.EpochShift | 1}
-	s.reader.Maybe(100, v, "", "root.a", s.nowMs, master)
+	s.reader.Maybe(100, v, "", "root.a", s.nowMs, master, AppRunning)
 }

@@ -45,20 +45,15 @@ func userInfo(r *route.Request) error {
 
 // metrics follows Hadoop in giving the default partition's amounts, and under Capacity all partitions' beside them.
 func (a *api) metrics(r *route.Request) error {
-	var apps []*cluster.AppReport
-	c, err := route.Read(r, func(v *driver.View) (*figures.Cluster, error) {
-		apps = v.Apps()
-		return a.recorder.Cluster(v), nil
-	})
+	c, err := route.Read(r, func(v *driver.View) (*figures.Cluster, error) { return a.recorder.Cluster(v), nil })
 	if err != nil {
 		return err
 	}
 	return reply(r, "clusterMetrics", wrapped, func(d *document) {
-		live := figures.CountApps(apps, c.NowMs)["root"]
 		d.int("appsSubmitted", c.Submitted)
 		d.int("appsCompleted", c.Finished)
-		d.int("appsPending", live.Pending)
-		d.int("appsRunning", live.Running)
+		d.int("appsPending", c.Accepted-c.Starting) // to Hadoop, one is running from its first container on
+		d.int("appsRunning", c.Running+c.Starting)
 		d.int("appsFailed", c.Failed)
 		d.int("appsKilled", c.Killed)
 		writeAmounts(d, c)

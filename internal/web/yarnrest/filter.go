@@ -108,16 +108,16 @@ func appStatistics(r *route.Request) error {
 	if len(kinds) > 1 {
 		return route.BadRequest("applicationTypes takes one type at most here")
 	}
-	kind := strings.ToLower(append(kinds, "*")[0])
-	apps, err := route.Read(r, func(v *driver.View) ([]*cluster.AppReport, error) { return v.Apps(), nil })
+	kind := strings.ToLower(append(kinds, cluster.AnyType)[0])
+	counts, err := route.Read(r, func(v *driver.View) (map[string]int, error) {
+		counts := map[string]int{}
+		for _, state := range states {
+			counts[state] = v.CountApps(kind, cluster.AppState(state))
+		}
+		return counts, nil
+	})
 	if err != nil {
 		return err
-	}
-	counts := map[string]int{}
-	for _, app := range apps {
-		if kind == "*" || strings.EqualFold(kind, strings.TrimSpace(app.Submission.Type)) {
-			counts[string(app.State)]++
-		}
 	}
 	return reply(r, "appStatInfo", wrapped, func(d *document) {
 		list(d, "statItem", slices.Compact(slices.Sorted(slices.Values(states))), func(state string) {
