@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"net/http"
 	"net/url"
 	"os"
@@ -17,7 +16,6 @@ import (
 
 	"github.com/clew-project/clew/internal/base/human"
 	"github.com/clew-project/clew/internal/cli/webclient"
-	"github.com/clew-project/clew/internal/core/resource"
 	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/queues/queueconf"
 	"github.com/clew-project/clew/internal/queues/versions"
@@ -40,11 +38,10 @@ func versionURL(args []string, fallback string) string {
 
 // changeFlags are those of apply and rollback.
 type changeFlags struct {
-	request                           versions.Request
-	watch, pendingFor                 time.Duration
-	slaFile                           string
-	guaranteeWait, masterWait, queued []string
-	slowdown                          []string
+	request versions.Request
+	watch   time.Duration
+	slaFile string
+	limits  versions.Limits
 }
 
 func (f *changeFlags) addTo(cmd *cobra.Command) *cobra.Command {
@@ -59,48 +56,25 @@ func (f *changeFlags) addWatchTo(cmd *cobra.Command) *cobra.Command {
 	flags := cmd.Flags()
 	flags.DurationVar(&f.watch, "watch", 0, "roll back if a condition breaks or an SLA is missed within this time")
 	flags.Var(onePath{&f.slaFile}, "sla", "SLA `file` for the watch")
-	flags.StringArrayVar(&f.guaranteeWait, "max-guarantee-wait", nil, "longest that a queue may wait for its guarantee, as `[QUEUE=]TIME`")
-	flags.StringArrayVar(&f.masterWait, "max-am-wait", nil, "longest that an application may wait for its AM's container, as `[QUEUE=]TIME`")
-	flags.StringArrayVar(&f.queued, "max-pending", nil, "most memory that may be pending, as `[QUEUE=]SIZE`")
-	flags.StringArrayVar(&f.slowdown, "max-slowdown", nil,
+	flags.StringArrayVar(&f.limits.GuaranteeWait, "max-guarantee-wait", nil, "longest that a queue may wait for its guarantee, as `[QUEUE=]TIME`")
+	flags.StringArrayVar(&f.limits.MasterWait, "max-am-wait", nil, "longest that an application may wait for its AM's container, as `[QUEUE=]TIME`")
+	flags.StringArrayVar(&f.limits.Pending, "max-pending", nil, "most memory that may be pending, as `[QUEUE=]SIZE`")
+	flags.StringArrayVar(&f.limits.Slowdown, "max-slowdown", nil,
 		"how many times as long as its own earlier runs a job may take, as `[QUEUE=]FACTOR`")
-	flags.DurationVar(&f.pendingFor, "pending-for", time.Minute, "how long pending memory may stay above --max-pending")
+	flags.DurationVar(&f.limits.PendingFor, "pending-for", versions.DefaultPendingFor,
+		"how long pending memory may stay above --max-pending")
 	return cmd
 }
 
-func parseWaitMs(text string) (int64, error) {
-	wait, err := time.ParseDuration(text)
-	return wait.Milliseconds(), err
-}
-
-// parseFactor reads 2 or 1.5x, and returns it in percent.
-func parseFactor(text string) (int64, error) {
-	factor, err := human.Point.Number(strings.TrimRight(text, "xX"))
-	if err != nil || factor < 1.01 || factor > 1e6 {
-		return 0, errors.New("give a factor above 1, such as 2")
+func (f *changeFlags) readWatch() error {
+	conditions, err := f.limits.Conditions()
+	if err != nil {
+		return usageError("--%v", err)
 	}
-	return int64(math.Round(100 * factor)), nil
-}
-
-func (f *changeFlags) readWatch() (err error) {
-	watch := &versions.Watch{DurationMs: f.watch.Milliseconds()}
-	add := func(metric versions.Metric, values []string, parse func(string) (int64, error), hold time.Duration) {
-		for _, value := range values {
-			split := strings.LastIndexByte(value, '=')
-			limit, bad := parse(value[split+1:])
-			if bad != nil {
-				err = usageError("--max-%s %s: %v", metric, value, bad)
-			}
-			watch.Conditions = append(watch.Conditions, versions.Condition{Metric: metric, Queue: value[:max(split, 0)], Limit: limit, ForMs: hold.Milliseconds()})
-		}
-	}
-	add(versions.GuaranteeWait, f.guaranteeWait, parseWaitMs, 0)
-	add(versions.MasterWait, f.masterWait, parseWaitMs, 0)
-	add(versions.Pending, f.queued, resource.ParseMemoryMB, f.pendingFor)
-	add(versions.Slowdown, f.slowdown, parseFactor, 0)
+	watch := &versions.Watch{DurationMs: f.watch.Milliseconds(), Conditions: conditions}
 	switch stated := f.slaFile != "" || watch.Conditions != nil; {
-	case err != nil || f.watch == 0 && !stated:
-		return err
+	case f.watch == 0 && !stated:
+		return nil
 	case f.watch <= 0 || !stated:
 		return usageError("--watch TIME goes with at least one of --sla, --max-slowdown, --max-guarantee-wait, --max-am-wait and --max-pending")
 	case f.slaFile != "":

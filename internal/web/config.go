@@ -3,12 +3,8 @@ package web
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
-	"slices"
 	"strconv"
-
-	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/queues/review"
@@ -86,18 +82,8 @@ func diffVersions(r *route.Request, queues driver.QueueControl) (*VersionDiff, e
 		return nil, versionError(err)
 	}
 	changes, err := queues.Versions().Diff(from, to)
-	patch := func(what string, old, next []byte) string {
-		oldName, nextName := fmt.Sprint(what, " of version ", from.Number), fmt.Sprint(what, " of version ", to.Number)
-		return udiff.Unified(oldName, nextName, string(old), string(next))
-	}
-	text := patch("scheduler file", from.Content.Text(), to.Content.Text())
-	before, after := from.Content.Included(), to.Content.Included()
-	names := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
-		text += patch(name, before[name], after[name])
-	}
-	text += patch("site keys", from.Content.SiteText(), to.Content.SiteText())
+	oldName, nextName := fmt.Sprint("of version ", from.Number), fmt.Sprint("of version ", to.Number)
+	text := versions.Patch(from.Content, to.Content, oldName, nextName)
 	return &VersionDiff{from.Number, to.Number, changes, text}, err
 }
 

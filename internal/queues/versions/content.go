@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/aymanbagabas/go-udiff"
+
 	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/queues/queueconf"
 )
@@ -85,6 +87,21 @@ func (c Content) SiteText() (text []byte) {
 
 func (c Content) sortedSite() []conf.Property {
 	return slices.SortedFunc(slices.Values(c.Site), func(a, b conf.Property) int { return strings.Compare(a.Key, b.Key) })
+}
+
+// Patch returns the lines that differ, as a unified diff. The names follow each file's in the headers.
+func Patch(old, next Content, oldName, nextName string) string {
+	patch := func(what string, old, next []byte) string {
+		return udiff.Unified(what+" "+oldName, what+" "+nextName, string(old), string(next))
+	}
+	text := patch("scheduler file", old.Text(), next.Text())
+	before, after := old.Included(), next.Included()
+	names := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		text += patch(name, before[name], after[name])
+	}
+	return text + patch("site keys", old.SiteText(), next.SiteText())
 }
 
 // fingerprint tells contents apart, whatever their files are called.

@@ -227,12 +227,18 @@ func (m *Manager) apply(ctx context.Context, request Request) (*Outcome, error) 
 	}
 	if request.Route != RouteApply && request.Route != RouteRollback {
 		return outcome, nil // nobody reads the rest
-	} else if nodes == nil {
+	}
+	changes, warnings := Review(old, next, nodes)
+	outcome.Changes, outcome.Warnings = changes, slices.Concat(warnings, outcome.Warnings)
+	return outcome, nil
+}
+
+// Review returns the effects of a change and the warnings that it brings. With no nodes it assumes some.
+func Review(old, next *queueconf.Result, nodes []review.NodeGroup) ([]review.Change, conf.Problems) {
+	if nodes == nil {
 		nodes = review.Assume(old.Scheduler, next.Scheduler)
 	}
-	outcome.Changes = review.Diff(old, next, nodes)
-	outcome.Warnings = slices.Concat(next.Warnings, newAdvice(old, next, nodes), outcome.Warnings)
-	return outcome, nil
+	return review.Diff(old, next, nodes), slices.Concat(next.Warnings, newAdvice(old, next, nodes))
 }
 
 // newAdvice leaves out what was as true before the change, so that what the change brings stands out.
@@ -269,7 +275,7 @@ func (m *Manager) install(
 	next *queueconf.Result, drain, dryRun bool,
 ) (nodes []review.NodeGroup, draining drainingQueues, err error) {
 	err = m.Cluster.Update(func(s scheduler.View) (*queueconf.Result, error) {
-		nodes, draining = partitionsOf(s), busyQueues(s, next.Scheduler)
+		nodes, draining = PartitionsOf(s), busyQueues(s, next.Scheduler)
 		if !drain {
 			maps.DeleteFunc(draining, func(path string, _ *scheduler.QueueConfig) bool { return m.state.Draining[path] == nil })
 		}
@@ -285,7 +291,8 @@ func (m *Manager) install(
 	return nodes, draining, err
 }
 
-func partitionsOf(s scheduler.View) (nodes []review.NodeGroup) {
+// PartitionsOf returns each partition that has resources, as one node.
+func PartitionsOf(s scheduler.View) (nodes []review.NodeGroup) {
 	for _, label := range s.Partitions() {
 		if total := s.QueueInfo(s.Queue("root"), label).Guarantee; !total.IsZero() {
 			nodes = append(nodes, review.NodeGroup{Count: 1, Size: total, Label: label})
@@ -374,7 +381,7 @@ func (m *Manager) Diff(from, to Detail) ([]review.Change, error) {
 	}
 	var nodes []review.NodeGroup
 	err := m.Cluster.Update(func(s scheduler.View) (*queueconf.Result, error) {
-		nodes = partitionsOf(s)
+		nodes = PartitionsOf(s)
 		return nil, nil
 	})
 	if nodes == nil {

@@ -71,7 +71,7 @@ func (e *edits) apply() (*queueconf.Result, error) {
 		return nil, err
 	}
 	if e.isFair() {
-		text, err = editAllocations(text, e.values)
+		text, err = queueconf.EditAllocations(text, e.values)
 	} else {
 		text, err = queueconf.EditProperties(text, e.properties(), nil)
 	}

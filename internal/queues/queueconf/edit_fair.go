@@ -1,4 +1,4 @@
-package plan
+package queueconf
 
 import (
 	"bytes"
@@ -30,8 +30,8 @@ type splice struct {
 	with       string
 }
 
-// editAllocations sets elements, given by the queue's path and the element's name.
-func editAllocations(xml []byte, values map[string]map[string]string) ([]byte, error) {
+// EditAllocations sets elements, given by the queue's path and the element's name. An empty value removes one.
+func EditAllocations(xml []byte, values map[string]map[string]string) ([]byte, error) {
 	root, err := conf.ParseXML("the Fair Scheduler's file", xml)
 	if err != nil {
 		return nil, err
@@ -48,7 +48,7 @@ func editAllocations(xml []byte, values map[string]map[string]string) ([]byte, e
 	e.walk(root, "root", true)
 	// Root's own settings need an element for it, and that must hold every other queue.
 	if values["root"] != nil && e.declared["root"] == root {
-		return editAllocations(e.withRoot(root), values)
+		return EditAllocations(e.withRoot(root), values)
 	}
 	for _, path := range slices.Sorted(maps.Keys(values)) {
 		e.addMissing(path)
@@ -74,7 +74,7 @@ func (e *allocationEditor) walk(parent *conf.Element, path string, top bool) {
 		if value, ok := e.values[path][child.Name]; ok {
 			e.found[[2]string{path, child.Name}] = true
 			e.splices = append(e.splices, splice{child.Start, child.End, element(child.Name, value)})
-		} else if child.Name == "queue" || child.Name == "pool" {
+		} else if isQueue(child) {
 			below := path + "." + strings.TrimSpace(name)
 			if top && strings.EqualFold(name, "root") {
 				below = "root"
@@ -88,7 +88,6 @@ func (e *allocationEditor) walk(parent *conf.Element, path string, top bool) {
 // withRoot returns the file with its queues, and whatever lies between them, inside a declaration of root.
 // Settings of the whole file that lie between them follow it.
 func (e *allocationEditor) withRoot(top *conf.Element) []byte {
-	isQueue := func(child *conf.Element) bool { return child.Name == "queue" || child.Name == "pool" }
 	first := slices.IndexFunc(top.Children, isQueue)
 	if first < 0 {
 		e.append(top, []string{`<queue name="root"/>`})
@@ -112,12 +111,17 @@ func (e *allocationEditor) withRoot(top *conf.Element) []byte {
 	return e.spliced()
 }
 
-func element(name, value string) string { return fmt.Sprintf("<%s>%s</%s>", name, value, name) }
+func element(name, value string) string {
+	if value == "" {
+		return ""
+	}
+	return fmt.Sprintf("<%s>%s</%s>", name, html.EscapeString(value), name)
+}
 
 func (e *allocationEditor) addMissing(path string) {
 	var elements []string
 	for _, name := range slices.Sorted(maps.Keys(e.values[path])) {
-		if !e.found[[2]string{path, name}] {
+		if !e.found[[2]string{path, name}] && e.values[path][name] != "" {
 			elements = append(elements, element(name, e.values[path][name]))
 		}
 	}
