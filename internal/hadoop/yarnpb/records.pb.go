@@ -2736,8 +2736,11 @@ type ContainerStatus struct {
 	ExecutionType       *ExecutionType         `protobuf:"varint,6,opt,name=executionType,enum=clew.yarn.ExecutionType,def=1" json:"executionType,omitempty"`
 	ContainerAttributes []*StringStringMap     `protobuf:"bytes,7,rep,name=container_attributes,json=containerAttributes" json:"container_attributes,omitempty"`
 	ContainerSubState   *ContainerSubState     `protobuf:"varint,8,opt,name=container_sub_state,json=containerSubState,enum=clew.yarn.ContainerSubState" json:"container_sub_state,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// The rest are clew's own.
+	Use           *ContainerUse `protobuf:"bytes,10000,opt,name=use" json:"use,omitempty"`          // absent if the container has not been measured
+	Evicted       *bool         `protobuf:"varint,10001,opt,name=evicted" json:"evicted,omitempty"` // the node itself ended or refused this extra container, for lack of memory
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 // Default values for ContainerStatus fields.
@@ -2831,6 +2834,98 @@ func (x *ContainerStatus) GetContainerSubState() ContainerSubState {
 		return *x.ContainerSubState
 	}
 	return ContainerSubState_CSS_SCHEDULED
+}
+
+func (x *ContainerStatus) GetUse() *ContainerUse {
+	if x != nil {
+		return x.Use
+	}
+	return nil
+}
+
+func (x *ContainerStatus) GetEvicted() bool {
+	if x != nil && x.Evicted != nil {
+		return *x.Evicted
+	}
+	return false
+}
+
+// ContainerUse is clew's own. Memory is what cannot be dropped, so it leaves out the page cache. The sums run from the
+// container's launch, so a lost heartbeat loses nothing.
+type ContainerUse struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	MemoryMb        *int64                 `protobuf:"varint,1,opt,name=memory_mb,json=memoryMb" json:"memory_mb,omitempty"` // now, and 0 once the container has ended
+	PeakMemoryMb    *int64                 `protobuf:"varint,2,opt,name=peak_memory_mb,json=peakMemoryMb" json:"peak_memory_mb,omitempty"`
+	MemoryMbSeconds *int64                 `protobuf:"varint,3,opt,name=memory_mb_seconds,json=memoryMbSeconds" json:"memory_mb_seconds,omitempty"`
+	CpuMs           *int64                 `protobuf:"varint,4,opt,name=cpu_ms,json=cpuMs" json:"cpu_ms,omitempty"`
+	MeasuredMs      *int64                 `protobuf:"varint,5,opt,name=measured_ms,json=measuredMs" json:"measured_ms,omitempty"` // the time that the two sums cover
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *ContainerUse) Reset() {
+	*x = ContainerUse{}
+	mi := &file_yarnpb_records_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ContainerUse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ContainerUse) ProtoMessage() {}
+
+func (x *ContainerUse) ProtoReflect() protoreflect.Message {
+	mi := &file_yarnpb_records_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ContainerUse.ProtoReflect.Descriptor instead.
+func (*ContainerUse) Descriptor() ([]byte, []int) {
+	return file_yarnpb_records_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *ContainerUse) GetMemoryMb() int64 {
+	if x != nil && x.MemoryMb != nil {
+		return *x.MemoryMb
+	}
+	return 0
+}
+
+func (x *ContainerUse) GetPeakMemoryMb() int64 {
+	if x != nil && x.PeakMemoryMb != nil {
+		return *x.PeakMemoryMb
+	}
+	return 0
+}
+
+func (x *ContainerUse) GetMemoryMbSeconds() int64 {
+	if x != nil && x.MemoryMbSeconds != nil {
+		return *x.MemoryMbSeconds
+	}
+	return 0
+}
+
+func (x *ContainerUse) GetCpuMs() int64 {
+	if x != nil && x.CpuMs != nil {
+		return *x.CpuMs
+	}
+	return 0
+}
+
+func (x *ContainerUse) GetMeasuredMs() int64 {
+	if x != nil && x.MeasuredMs != nil {
+		return *x.MeasuredMs
+	}
+	return 0
 }
 
 var File_yarnpb_records_proto protoreflect.FileDescriptor
@@ -2994,7 +3089,7 @@ const file_yarnpb_records_proto_rawDesc = "" +
 	"\x15allocation_request_id\x18\b \x01(\x03:\x02-1R\x13allocationRequestId\x12\x1b\n" +
 	"\aversion\x18\t \x01(\x05:\x010R\aversion\x12'\n" +
 	"\x0fallocation_tags\x18\n" +
-	" \x03(\tR\x0eallocationTags\"\xea\x03\n" +
+	" \x03(\tR\x0eallocationTags\"\xb1\x04\n" +
 	"\x0fContainerStatus\x129\n" +
 	"\fcontainer_id\x18\x01 \x01(\v2\x16.clew.yarn.ContainerIdR\vcontainerId\x12/\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x19.clew.yarn.ContainerStateR\x05state\x12%\n" +
@@ -3007,7 +3102,16 @@ const file_yarnpb_records_proto_rawDesc = "" +
 	"\rexecutionType\x18\x06 \x01(\x0e2\x18.clew.yarn.ExecutionType:\n" +
 	"GUARANTEEDR\rexecutionType\x12M\n" +
 	"\x14container_attributes\x18\a \x03(\v2\x1a.clew.yarn.StringStringMapR\x13containerAttributes\x12L\n" +
-	"\x13container_sub_state\x18\b \x01(\x0e2\x1c.clew.yarn.ContainerSubStateR\x11containerSubState*\x1e\n" +
+	"\x13container_sub_state\x18\b \x01(\x0e2\x1c.clew.yarn.ContainerSubStateR\x11containerSubState\x12*\n" +
+	"\x03use\x18\x90N \x01(\v2\x17.clew.yarn.ContainerUseR\x03use\x12\x19\n" +
+	"\aevicted\x18\x91N \x01(\bR\aevicted\"\xb5\x01\n" +
+	"\fContainerUse\x12\x1b\n" +
+	"\tmemory_mb\x18\x01 \x01(\x03R\bmemoryMb\x12$\n" +
+	"\x0epeak_memory_mb\x18\x02 \x01(\x03R\fpeakMemoryMb\x12*\n" +
+	"\x11memory_mb_seconds\x18\x03 \x01(\x03R\x0fmemoryMbSeconds\x12\x15\n" +
+	"\x06cpu_ms\x18\x04 \x01(\x03R\x05cpuMs\x12\x1f\n" +
+	"\vmeasured_ms\x18\x05 \x01(\x03R\n" +
+	"measuredMs*\x1e\n" +
 	"\rResourceTypes\x12\r\n" +
 	"\tCOUNTABLE\x10\x00*2\n" +
 	"\rExecutionType\x12\x0e\n" +
@@ -3092,7 +3196,7 @@ func file_yarnpb_records_proto_rawDescGZIP() []byte {
 }
 
 var file_yarnpb_records_proto_enumTypes = make([]protoimpl.EnumInfo, 13)
-var file_yarnpb_records_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_yarnpb_records_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_yarnpb_records_proto_goTypes = []any{
 	(ResourceTypes)(0),              // 0: clew.yarn.ResourceTypes
 	(ExecutionType)(0),              // 1: clew.yarn.ExecutionType
@@ -3136,6 +3240,7 @@ var file_yarnpb_records_proto_goTypes = []any{
 	(*ResourceTypeInfo)(nil),        // 39: clew.yarn.ResourceTypeInfo
 	(*Container)(nil),               // 40: clew.yarn.Container
 	(*ContainerStatus)(nil),         // 41: clew.yarn.ContainerStatus
+	(*ContainerUse)(nil),            // 42: clew.yarn.ContainerUse
 }
 var file_yarnpb_records_proto_depIdxs = []int32{
 	15, // 0: clew.yarn.ApplicationAttemptId.application_id:type_name -> clew.yarn.ApplicationId
@@ -3181,11 +3286,12 @@ var file_yarnpb_records_proto_depIdxs = []int32{
 	1,  // 40: clew.yarn.ContainerStatus.executionType:type_name -> clew.yarn.ExecutionType
 	27, // 41: clew.yarn.ContainerStatus.container_attributes:type_name -> clew.yarn.StringStringMap
 	12, // 42: clew.yarn.ContainerStatus.container_sub_state:type_name -> clew.yarn.ContainerSubState
-	43, // [43:43] is the sub-list for method output_type
-	43, // [43:43] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	42, // 43: clew.yarn.ContainerStatus.use:type_name -> clew.yarn.ContainerUse
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_yarnpb_records_proto_init() }
@@ -3199,7 +3305,7 @@ func file_yarnpb_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_yarnpb_records_proto_rawDesc), len(file_yarnpb_records_proto_rawDesc)),
 			NumEnums:      13,
-			NumMessages:   29,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -23,6 +23,71 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type LendingState int32
+
+const (
+	LendingState_CANNOT_ENFORCE  LendingState = 0
+	LendingState_LENDS           LendingState = 1
+	LendingState_MEMORY_PRESSURE LendingState = 2
+	LendingState_CPU_PRESSURE    LendingState = 3
+	LendingState_BACKING_OFF     LendingState = 4
+)
+
+// Enum value maps for LendingState.
+var (
+	LendingState_name = map[int32]string{
+		0: "CANNOT_ENFORCE",
+		1: "LENDS",
+		2: "MEMORY_PRESSURE",
+		3: "CPU_PRESSURE",
+		4: "BACKING_OFF",
+	}
+	LendingState_value = map[string]int32{
+		"CANNOT_ENFORCE":  0,
+		"LENDS":           1,
+		"MEMORY_PRESSURE": 2,
+		"CPU_PRESSURE":    3,
+		"BACKING_OFF":     4,
+	}
+)
+
+func (x LendingState) Enum() *LendingState {
+	p := new(LendingState)
+	*p = x
+	return p
+}
+
+func (x LendingState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (LendingState) Descriptor() protoreflect.EnumDescriptor {
+	return file_yarnpb_tracker_proto_enumTypes[0].Descriptor()
+}
+
+func (LendingState) Type() protoreflect.EnumType {
+	return &file_yarnpb_tracker_proto_enumTypes[0]
+}
+
+func (x LendingState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Do not use.
+func (x *LendingState) UnmarshalJSON(b []byte) error {
+	num, err := protoimpl.X.UnmarshalJSONEnum(x.Descriptor(), b)
+	if err != nil {
+		return err
+	}
+	*x = LendingState(num)
+	return nil
+}
+
+// Deprecated: Use LendingState.Descriptor instead.
+func (LendingState) EnumDescriptor() ([]byte, []int) {
+	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{0}
+}
+
 type NodeAction int32
 
 const (
@@ -56,11 +121,11 @@ func (x NodeAction) String() string {
 }
 
 func (NodeAction) Descriptor() protoreflect.EnumDescriptor {
-	return file_yarnpb_tracker_proto_enumTypes[0].Descriptor()
+	return file_yarnpb_tracker_proto_enumTypes[1].Descriptor()
 }
 
 func (NodeAction) Type() protoreflect.EnumType {
-	return &file_yarnpb_tracker_proto_enumTypes[0]
+	return &file_yarnpb_tracker_proto_enumTypes[1]
 }
 
 func (x NodeAction) Number() protoreflect.EnumNumber {
@@ -79,7 +144,7 @@ func (x *NodeAction) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use NodeAction.Descriptor instead.
 func (NodeAction) EnumDescriptor() ([]byte, []int) {
-	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{0}
+	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{1}
 }
 
 type RegisterNodeManagerRequest struct {
@@ -456,6 +521,7 @@ type NodeStatus struct {
 	ContainersUtilization *ResourceUtilization   `protobuf:"bytes,6,opt,name=containers_utilization,json=containersUtilization" json:"containers_utilization,omitempty"`
 	NodeUtilization       *ResourceUtilization   `protobuf:"bytes,7,opt,name=node_utilization,json=nodeUtilization" json:"node_utilization,omitempty"`
 	IncreasedContainers   []*Container           `protobuf:"bytes,8,rep,name=increased_containers,json=increasedContainers" json:"increased_containers,omitempty"`
+	Lending               *NodeLending           `protobuf:"bytes,10000,opt,name=lending" json:"lending,omitempty"` // clew's own; a node that leaves it out lends nothing
 	unknownFields         protoimpl.UnknownFields
 	sizeCache             protoimpl.SizeCache
 }
@@ -546,6 +612,82 @@ func (x *NodeStatus) GetIncreasedContainers() []*Container {
 	return nil
 }
 
+func (x *NodeStatus) GetLending() *NodeLending {
+	if x != nil {
+		return x.Lending
+	}
+	return nil
+}
+
+// NodeLending is clew's own: a node's word on whether it takes more extra containers.
+type NodeLending struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	State         *LendingState          `protobuf:"varint,1,opt,name=state,enum=clew.yarn.LendingState" json:"state,omitempty"`
+	Reason        *string                `protobuf:"bytes,2,opt,name=reason" json:"reason,omitempty"`                      // a clause for people, unless the state is LENDS
+	MemoryMb      *int64                 `protobuf:"varint,3,opt,name=memory_mb,json=memoryMb" json:"memory_mb,omitempty"` // the real memory for all containers together, which is at most the node's size
+	UsedMb        *int64                 `protobuf:"varint,4,opt,name=used_mb,json=usedMb" json:"used_mb,omitempty"`       // how much of that is in use and cannot be dropped
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeLending) Reset() {
+	*x = NodeLending{}
+	mi := &file_yarnpb_tracker_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeLending) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeLending) ProtoMessage() {}
+
+func (x *NodeLending) ProtoReflect() protoreflect.Message {
+	mi := &file_yarnpb_tracker_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeLending.ProtoReflect.Descriptor instead.
+func (*NodeLending) Descriptor() ([]byte, []int) {
+	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *NodeLending) GetState() LendingState {
+	if x != nil && x.State != nil {
+		return *x.State
+	}
+	return LendingState_CANNOT_ENFORCE
+}
+
+func (x *NodeLending) GetReason() string {
+	if x != nil && x.Reason != nil {
+		return *x.Reason
+	}
+	return ""
+}
+
+func (x *NodeLending) GetMemoryMb() int64 {
+	if x != nil && x.MemoryMb != nil {
+		return *x.MemoryMb
+	}
+	return 0
+}
+
+func (x *NodeLending) GetUsedMb() int64 {
+	if x != nil && x.UsedMb != nil {
+		return *x.UsedMb
+	}
+	return 0
+}
+
 type NodeHealthStatus struct {
 	state                protoimpl.MessageState `protogen:"open.v1"`
 	IsNodeHealthy        *bool                  `protobuf:"varint,1,opt,name=is_node_healthy,json=isNodeHealthy" json:"is_node_healthy,omitempty"`
@@ -557,7 +699,7 @@ type NodeHealthStatus struct {
 
 func (x *NodeHealthStatus) Reset() {
 	*x = NodeHealthStatus{}
-	mi := &file_yarnpb_tracker_proto_msgTypes[5]
+	mi := &file_yarnpb_tracker_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +711,7 @@ func (x *NodeHealthStatus) String() string {
 func (*NodeHealthStatus) ProtoMessage() {}
 
 func (x *NodeHealthStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_yarnpb_tracker_proto_msgTypes[5]
+	mi := &file_yarnpb_tracker_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +724,7 @@ func (x *NodeHealthStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeHealthStatus.ProtoReflect.Descriptor instead.
 func (*NodeHealthStatus) Descriptor() ([]byte, []int) {
-	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{5}
+	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *NodeHealthStatus) GetIsNodeHealthy() bool {
@@ -627,7 +769,7 @@ const (
 
 func (x *RegisterNodeManagerResponse) Reset() {
 	*x = RegisterNodeManagerResponse{}
-	mi := &file_yarnpb_tracker_proto_msgTypes[6]
+	mi := &file_yarnpb_tracker_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -639,7 +781,7 @@ func (x *RegisterNodeManagerResponse) String() string {
 func (*RegisterNodeManagerResponse) ProtoMessage() {}
 
 func (x *RegisterNodeManagerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarnpb_tracker_proto_msgTypes[6]
+	mi := &file_yarnpb_tracker_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -652,7 +794,7 @@ func (x *RegisterNodeManagerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterNodeManagerResponse.ProtoReflect.Descriptor instead.
 func (*RegisterNodeManagerResponse) Descriptor() ([]byte, []int) {
-	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{6}
+	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RegisterNodeManagerResponse) GetContainerTokenMasterKey() *MasterKey {
@@ -721,7 +863,7 @@ type MasterKey struct {
 
 func (x *MasterKey) Reset() {
 	*x = MasterKey{}
-	mi := &file_yarnpb_tracker_proto_msgTypes[7]
+	mi := &file_yarnpb_tracker_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -733,7 +875,7 @@ func (x *MasterKey) String() string {
 func (*MasterKey) ProtoMessage() {}
 
 func (x *MasterKey) ProtoReflect() protoreflect.Message {
-	mi := &file_yarnpb_tracker_proto_msgTypes[7]
+	mi := &file_yarnpb_tracker_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -746,7 +888,7 @@ func (x *MasterKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterKey.ProtoReflect.Descriptor instead.
 func (*MasterKey) Descriptor() ([]byte, []int) {
-	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{7}
+	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *MasterKey) GetKeyId() int32 {
@@ -778,7 +920,7 @@ type NodeHeartbeatRequest struct {
 
 func (x *NodeHeartbeatRequest) Reset() {
 	*x = NodeHeartbeatRequest{}
-	mi := &file_yarnpb_tracker_proto_msgTypes[8]
+	mi := &file_yarnpb_tracker_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -790,7 +932,7 @@ func (x *NodeHeartbeatRequest) String() string {
 func (*NodeHeartbeatRequest) ProtoMessage() {}
 
 func (x *NodeHeartbeatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarnpb_tracker_proto_msgTypes[8]
+	mi := &file_yarnpb_tracker_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -803,7 +945,7 @@ func (x *NodeHeartbeatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeHeartbeatRequest.ProtoReflect.Descriptor instead.
 func (*NodeHeartbeatRequest) Descriptor() ([]byte, []int) {
-	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{8}
+	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *NodeHeartbeatRequest) GetNodeStatus() *NodeStatus {
@@ -885,7 +1027,7 @@ const (
 
 func (x *NodeHeartbeatResponse) Reset() {
 	*x = NodeHeartbeatResponse{}
-	mi := &file_yarnpb_tracker_proto_msgTypes[9]
+	mi := &file_yarnpb_tracker_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -897,7 +1039,7 @@ func (x *NodeHeartbeatResponse) String() string {
 func (*NodeHeartbeatResponse) ProtoMessage() {}
 
 func (x *NodeHeartbeatResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarnpb_tracker_proto_msgTypes[9]
+	mi := &file_yarnpb_tracker_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -910,7 +1052,7 @@ func (x *NodeHeartbeatResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeHeartbeatResponse.ProtoReflect.Descriptor instead.
 func (*NodeHeartbeatResponse) Descriptor() ([]byte, []int) {
-	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{9}
+	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *NodeHeartbeatResponse) GetResponseId() int32 {
@@ -1051,7 +1193,7 @@ const (
 
 func (x *AppCollectorData) Reset() {
 	*x = AppCollectorData{}
-	mi := &file_yarnpb_tracker_proto_msgTypes[10]
+	mi := &file_yarnpb_tracker_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1063,7 +1205,7 @@ func (x *AppCollectorData) String() string {
 func (*AppCollectorData) ProtoMessage() {}
 
 func (x *AppCollectorData) ProtoReflect() protoreflect.Message {
-	mi := &file_yarnpb_tracker_proto_msgTypes[10]
+	mi := &file_yarnpb_tracker_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1076,7 +1218,7 @@ func (x *AppCollectorData) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppCollectorData.ProtoReflect.Descriptor instead.
 func (*AppCollectorData) Descriptor() ([]byte, []int) {
-	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{10}
+	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AppCollectorData) GetAppId() *ApplicationId {
@@ -1124,7 +1266,7 @@ type SystemCredentialsForApps struct {
 
 func (x *SystemCredentialsForApps) Reset() {
 	*x = SystemCredentialsForApps{}
-	mi := &file_yarnpb_tracker_proto_msgTypes[11]
+	mi := &file_yarnpb_tracker_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1136,7 +1278,7 @@ func (x *SystemCredentialsForApps) String() string {
 func (*SystemCredentialsForApps) ProtoMessage() {}
 
 func (x *SystemCredentialsForApps) ProtoReflect() protoreflect.Message {
-	mi := &file_yarnpb_tracker_proto_msgTypes[11]
+	mi := &file_yarnpb_tracker_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1149,7 +1291,7 @@ func (x *SystemCredentialsForApps) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SystemCredentialsForApps.ProtoReflect.Descriptor instead.
 func (*SystemCredentialsForApps) Descriptor() ([]byte, []int) {
-	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{11}
+	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SystemCredentialsForApps) GetAppId() *ApplicationId {
@@ -1175,7 +1317,7 @@ type UnRegisterNodeManagerRequest struct {
 
 func (x *UnRegisterNodeManagerRequest) Reset() {
 	*x = UnRegisterNodeManagerRequest{}
-	mi := &file_yarnpb_tracker_proto_msgTypes[12]
+	mi := &file_yarnpb_tracker_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1187,7 +1329,7 @@ func (x *UnRegisterNodeManagerRequest) String() string {
 func (*UnRegisterNodeManagerRequest) ProtoMessage() {}
 
 func (x *UnRegisterNodeManagerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarnpb_tracker_proto_msgTypes[12]
+	mi := &file_yarnpb_tracker_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1200,7 +1342,7 @@ func (x *UnRegisterNodeManagerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnRegisterNodeManagerRequest.ProtoReflect.Descriptor instead.
 func (*UnRegisterNodeManagerRequest) Descriptor() ([]byte, []int) {
-	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{12}
+	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *UnRegisterNodeManagerRequest) GetNodeId() *NodeId {
@@ -1218,7 +1360,7 @@ type UnRegisterNodeManagerResponse struct {
 
 func (x *UnRegisterNodeManagerResponse) Reset() {
 	*x = UnRegisterNodeManagerResponse{}
-	mi := &file_yarnpb_tracker_proto_msgTypes[13]
+	mi := &file_yarnpb_tracker_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1230,7 +1372,7 @@ func (x *UnRegisterNodeManagerResponse) String() string {
 func (*UnRegisterNodeManagerResponse) ProtoMessage() {}
 
 func (x *UnRegisterNodeManagerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarnpb_tracker_proto_msgTypes[13]
+	mi := &file_yarnpb_tracker_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1243,7 +1385,7 @@ func (x *UnRegisterNodeManagerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnRegisterNodeManagerResponse.ProtoReflect.Descriptor instead.
 func (*UnRegisterNodeManagerResponse) Descriptor() ([]byte, []int) {
-	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{13}
+	return file_yarnpb_tracker_proto_rawDescGZIP(), []int{14}
 }
 
 var File_yarnpb_tracker_proto protoreflect.FileDescriptor
@@ -1291,7 +1433,7 @@ const file_yarnpb_tracker_proto_rawDesc = "" +
 	"\x14LogAggregationReport\x12?\n" +
 	"\x0eapplication_id\x18\x01 \x01(\v2\x18.clew.yarn.ApplicationIdR\rapplicationId\x12U\n" +
 	"\x16log_aggregation_status\x18\x02 \x01(\x0e2\x1f.clew.yarn.LogAggregationStatusR\x14logAggregationStatus\x12%\n" +
-	"\vdiagnostics\x18\x03 \x01(\t:\x03N/AR\vdiagnostics\"\xab\x04\n" +
+	"\vdiagnostics\x18\x03 \x01(\t:\x03N/AR\vdiagnostics\"\xde\x04\n" +
 	"\n" +
 	"NodeStatus\x12*\n" +
 	"\anode_id\x18\x01 \x01(\v2\x11.clew.yarn.NodeIdR\x06nodeId\x12\x1f\n" +
@@ -1302,7 +1444,13 @@ const file_yarnpb_tracker_proto_rawDesc = "" +
 	"\x17keep_alive_applications\x18\x05 \x03(\v2\x18.clew.yarn.ApplicationIdR\x15keepAliveApplications\x12U\n" +
 	"\x16containers_utilization\x18\x06 \x01(\v2\x1e.clew.yarn.ResourceUtilizationR\x15containersUtilization\x12I\n" +
 	"\x10node_utilization\x18\a \x01(\v2\x1e.clew.yarn.ResourceUtilizationR\x0fnodeUtilization\x12G\n" +
-	"\x14increased_containers\x18\b \x03(\v2\x14.clew.yarn.ContainerR\x13increasedContainers\"\x96\x01\n" +
+	"\x14increased_containers\x18\b \x03(\v2\x14.clew.yarn.ContainerR\x13increasedContainers\x121\n" +
+	"\alending\x18\x90N \x01(\v2\x16.clew.yarn.NodeLendingR\alending\"\x8a\x01\n" +
+	"\vNodeLending\x12-\n" +
+	"\x05state\x18\x01 \x01(\x0e2\x17.clew.yarn.LendingStateR\x05state\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x1b\n" +
+	"\tmemory_mb\x18\x03 \x01(\x03R\bmemoryMb\x12\x17\n" +
+	"\aused_mb\x18\x04 \x01(\x03R\x06usedMb\"\x96\x01\n" +
 	"\x10NodeHealthStatus\x12&\n" +
 	"\x0fis_node_healthy\x18\x01 \x01(\bR\risNodeHealthy\x12#\n" +
 	"\rhealth_report\x18\x02 \x01(\tR\fhealthReport\x125\n" +
@@ -1366,7 +1514,13 @@ const file_yarnpb_tracker_proto_rawDesc = "" +
 	"\x11credentialsForApp\x18\x02 \x01(\fR\x11credentialsForApp\"J\n" +
 	"\x1cUnRegisterNodeManagerRequest\x12*\n" +
 	"\anode_id\x18\x01 \x01(\v2\x11.clew.yarn.NodeIdR\x06nodeId\"\x1f\n" +
-	"\x1dUnRegisterNodeManagerResponse*2\n" +
+	"\x1dUnRegisterNodeManagerResponse*e\n" +
+	"\fLendingState\x12\x12\n" +
+	"\x0eCANNOT_ENFORCE\x10\x00\x12\t\n" +
+	"\x05LENDS\x10\x01\x12\x13\n" +
+	"\x0fMEMORY_PRESSURE\x10\x02\x12\x10\n" +
+	"\fCPU_PRESSURE\x10\x03\x12\x0f\n" +
+	"\vBACKING_OFF\x10\x04*2\n" +
 	"\n" +
 	"NodeAction\x12\n" +
 	"\n" +
@@ -1387,94 +1541,98 @@ func file_yarnpb_tracker_proto_rawDescGZIP() []byte {
 	return file_yarnpb_tracker_proto_rawDescData
 }
 
-var file_yarnpb_tracker_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_yarnpb_tracker_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_yarnpb_tracker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_yarnpb_tracker_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_yarnpb_tracker_proto_goTypes = []any{
-	(NodeAction)(0),                       // 0: clew.yarn.NodeAction
-	(*RegisterNodeManagerRequest)(nil),    // 1: clew.yarn.RegisterNodeManagerRequest
-	(*NMContainerStatus)(nil),             // 2: clew.yarn.NMContainerStatus
-	(*NodeLabels)(nil),                    // 3: clew.yarn.NodeLabels
-	(*LogAggregationReport)(nil),          // 4: clew.yarn.LogAggregationReport
-	(*NodeStatus)(nil),                    // 5: clew.yarn.NodeStatus
-	(*NodeHealthStatus)(nil),              // 6: clew.yarn.NodeHealthStatus
-	(*RegisterNodeManagerResponse)(nil),   // 7: clew.yarn.RegisterNodeManagerResponse
-	(*MasterKey)(nil),                     // 8: clew.yarn.MasterKey
-	(*NodeHeartbeatRequest)(nil),          // 9: clew.yarn.NodeHeartbeatRequest
-	(*NodeHeartbeatResponse)(nil),         // 10: clew.yarn.NodeHeartbeatResponse
-	(*AppCollectorData)(nil),              // 11: clew.yarn.AppCollectorData
-	(*SystemCredentialsForApps)(nil),      // 12: clew.yarn.SystemCredentialsForApps
-	(*UnRegisterNodeManagerRequest)(nil),  // 13: clew.yarn.UnRegisterNodeManagerRequest
-	(*UnRegisterNodeManagerResponse)(nil), // 14: clew.yarn.UnRegisterNodeManagerResponse
-	(*NodeId)(nil),                        // 15: clew.yarn.NodeId
-	(*Resource)(nil),                      // 16: clew.yarn.Resource
-	(*ApplicationId)(nil),                 // 17: clew.yarn.ApplicationId
-	(*ContainerId)(nil),                   // 18: clew.yarn.ContainerId
-	(ContainerState)(0),                   // 19: clew.yarn.ContainerState
-	(*Priority)(nil),                      // 20: clew.yarn.Priority
-	(ExecutionType)(0),                    // 21: clew.yarn.ExecutionType
-	(*NodeLabel)(nil),                     // 22: clew.yarn.NodeLabel
-	(LogAggregationStatus)(0),             // 23: clew.yarn.LogAggregationStatus
-	(*ContainerStatus)(nil),               // 24: clew.yarn.ContainerStatus
-	(*ResourceUtilization)(nil),           // 25: clew.yarn.ResourceUtilization
-	(*Container)(nil),                     // 26: clew.yarn.Container
-	(*SignalContainerRequest)(nil),        // 27: clew.yarn.SignalContainerRequest
-	(*Token)(nil),                         // 28: clew.yarn.Token
+	(LendingState)(0),                     // 0: clew.yarn.LendingState
+	(NodeAction)(0),                       // 1: clew.yarn.NodeAction
+	(*RegisterNodeManagerRequest)(nil),    // 2: clew.yarn.RegisterNodeManagerRequest
+	(*NMContainerStatus)(nil),             // 3: clew.yarn.NMContainerStatus
+	(*NodeLabels)(nil),                    // 4: clew.yarn.NodeLabels
+	(*LogAggregationReport)(nil),          // 5: clew.yarn.LogAggregationReport
+	(*NodeStatus)(nil),                    // 6: clew.yarn.NodeStatus
+	(*NodeLending)(nil),                   // 7: clew.yarn.NodeLending
+	(*NodeHealthStatus)(nil),              // 8: clew.yarn.NodeHealthStatus
+	(*RegisterNodeManagerResponse)(nil),   // 9: clew.yarn.RegisterNodeManagerResponse
+	(*MasterKey)(nil),                     // 10: clew.yarn.MasterKey
+	(*NodeHeartbeatRequest)(nil),          // 11: clew.yarn.NodeHeartbeatRequest
+	(*NodeHeartbeatResponse)(nil),         // 12: clew.yarn.NodeHeartbeatResponse
+	(*AppCollectorData)(nil),              // 13: clew.yarn.AppCollectorData
+	(*SystemCredentialsForApps)(nil),      // 14: clew.yarn.SystemCredentialsForApps
+	(*UnRegisterNodeManagerRequest)(nil),  // 15: clew.yarn.UnRegisterNodeManagerRequest
+	(*UnRegisterNodeManagerResponse)(nil), // 16: clew.yarn.UnRegisterNodeManagerResponse
+	(*NodeId)(nil),                        // 17: clew.yarn.NodeId
+	(*Resource)(nil),                      // 18: clew.yarn.Resource
+	(*ApplicationId)(nil),                 // 19: clew.yarn.ApplicationId
+	(*ContainerId)(nil),                   // 20: clew.yarn.ContainerId
+	(ContainerState)(0),                   // 21: clew.yarn.ContainerState
+	(*Priority)(nil),                      // 22: clew.yarn.Priority
+	(ExecutionType)(0),                    // 23: clew.yarn.ExecutionType
+	(*NodeLabel)(nil),                     // 24: clew.yarn.NodeLabel
+	(LogAggregationStatus)(0),             // 25: clew.yarn.LogAggregationStatus
+	(*ContainerStatus)(nil),               // 26: clew.yarn.ContainerStatus
+	(*ResourceUtilization)(nil),           // 27: clew.yarn.ResourceUtilization
+	(*Container)(nil),                     // 28: clew.yarn.Container
+	(*SignalContainerRequest)(nil),        // 29: clew.yarn.SignalContainerRequest
+	(*Token)(nil),                         // 30: clew.yarn.Token
 }
 var file_yarnpb_tracker_proto_depIdxs = []int32{
-	15, // 0: clew.yarn.RegisterNodeManagerRequest.node_id:type_name -> clew.yarn.NodeId
-	16, // 1: clew.yarn.RegisterNodeManagerRequest.resource:type_name -> clew.yarn.Resource
-	2,  // 2: clew.yarn.RegisterNodeManagerRequest.container_statuses:type_name -> clew.yarn.NMContainerStatus
-	17, // 3: clew.yarn.RegisterNodeManagerRequest.runningApplications:type_name -> clew.yarn.ApplicationId
-	3,  // 4: clew.yarn.RegisterNodeManagerRequest.nodeLabels:type_name -> clew.yarn.NodeLabels
-	16, // 5: clew.yarn.RegisterNodeManagerRequest.physicalResource:type_name -> clew.yarn.Resource
-	4,  // 6: clew.yarn.RegisterNodeManagerRequest.log_aggregation_reports_for_apps:type_name -> clew.yarn.LogAggregationReport
-	5,  // 7: clew.yarn.RegisterNodeManagerRequest.nodeStatus:type_name -> clew.yarn.NodeStatus
-	18, // 8: clew.yarn.NMContainerStatus.container_id:type_name -> clew.yarn.ContainerId
-	19, // 9: clew.yarn.NMContainerStatus.container_state:type_name -> clew.yarn.ContainerState
-	16, // 10: clew.yarn.NMContainerStatus.resource:type_name -> clew.yarn.Resource
-	20, // 11: clew.yarn.NMContainerStatus.priority:type_name -> clew.yarn.Priority
-	21, // 12: clew.yarn.NMContainerStatus.executionType:type_name -> clew.yarn.ExecutionType
-	22, // 13: clew.yarn.NodeLabels.nodeLabels:type_name -> clew.yarn.NodeLabel
-	17, // 14: clew.yarn.LogAggregationReport.application_id:type_name -> clew.yarn.ApplicationId
-	23, // 15: clew.yarn.LogAggregationReport.log_aggregation_status:type_name -> clew.yarn.LogAggregationStatus
-	15, // 16: clew.yarn.NodeStatus.node_id:type_name -> clew.yarn.NodeId
-	24, // 17: clew.yarn.NodeStatus.containersStatuses:type_name -> clew.yarn.ContainerStatus
-	6,  // 18: clew.yarn.NodeStatus.nodeHealthStatus:type_name -> clew.yarn.NodeHealthStatus
-	17, // 19: clew.yarn.NodeStatus.keep_alive_applications:type_name -> clew.yarn.ApplicationId
-	25, // 20: clew.yarn.NodeStatus.containers_utilization:type_name -> clew.yarn.ResourceUtilization
-	25, // 21: clew.yarn.NodeStatus.node_utilization:type_name -> clew.yarn.ResourceUtilization
-	26, // 22: clew.yarn.NodeStatus.increased_containers:type_name -> clew.yarn.Container
-	8,  // 23: clew.yarn.RegisterNodeManagerResponse.container_token_master_key:type_name -> clew.yarn.MasterKey
-	8,  // 24: clew.yarn.RegisterNodeManagerResponse.nm_token_master_key:type_name -> clew.yarn.MasterKey
-	0,  // 25: clew.yarn.RegisterNodeManagerResponse.nodeAction:type_name -> clew.yarn.NodeAction
-	16, // 26: clew.yarn.RegisterNodeManagerResponse.resource:type_name -> clew.yarn.Resource
-	5,  // 27: clew.yarn.NodeHeartbeatRequest.node_status:type_name -> clew.yarn.NodeStatus
-	8,  // 28: clew.yarn.NodeHeartbeatRequest.last_known_container_token_master_key:type_name -> clew.yarn.MasterKey
-	8,  // 29: clew.yarn.NodeHeartbeatRequest.last_known_nm_token_master_key:type_name -> clew.yarn.MasterKey
-	3,  // 30: clew.yarn.NodeHeartbeatRequest.nodeLabels:type_name -> clew.yarn.NodeLabels
-	4,  // 31: clew.yarn.NodeHeartbeatRequest.log_aggregation_reports_for_apps:type_name -> clew.yarn.LogAggregationReport
-	11, // 32: clew.yarn.NodeHeartbeatRequest.registering_collectors:type_name -> clew.yarn.AppCollectorData
-	8,  // 33: clew.yarn.NodeHeartbeatResponse.container_token_master_key:type_name -> clew.yarn.MasterKey
-	8,  // 34: clew.yarn.NodeHeartbeatResponse.nm_token_master_key:type_name -> clew.yarn.MasterKey
-	0,  // 35: clew.yarn.NodeHeartbeatResponse.nodeAction:type_name -> clew.yarn.NodeAction
-	18, // 36: clew.yarn.NodeHeartbeatResponse.containers_to_cleanup:type_name -> clew.yarn.ContainerId
-	17, // 37: clew.yarn.NodeHeartbeatResponse.applications_to_cleanup:type_name -> clew.yarn.ApplicationId
-	18, // 38: clew.yarn.NodeHeartbeatResponse.containers_to_be_removed_from_nm:type_name -> clew.yarn.ContainerId
-	12, // 39: clew.yarn.NodeHeartbeatResponse.system_credentials_for_apps:type_name -> clew.yarn.SystemCredentialsForApps
-	26, // 40: clew.yarn.NodeHeartbeatResponse.containers_to_decrease:type_name -> clew.yarn.Container
-	27, // 41: clew.yarn.NodeHeartbeatResponse.containers_to_signal:type_name -> clew.yarn.SignalContainerRequest
-	16, // 42: clew.yarn.NodeHeartbeatResponse.resource:type_name -> clew.yarn.Resource
-	11, // 43: clew.yarn.NodeHeartbeatResponse.app_collectors:type_name -> clew.yarn.AppCollectorData
-	26, // 44: clew.yarn.NodeHeartbeatResponse.containers_to_update:type_name -> clew.yarn.Container
-	17, // 45: clew.yarn.AppCollectorData.app_id:type_name -> clew.yarn.ApplicationId
-	28, // 46: clew.yarn.AppCollectorData.app_collector_token:type_name -> clew.yarn.Token
-	17, // 47: clew.yarn.SystemCredentialsForApps.appId:type_name -> clew.yarn.ApplicationId
-	15, // 48: clew.yarn.UnRegisterNodeManagerRequest.node_id:type_name -> clew.yarn.NodeId
-	49, // [49:49] is the sub-list for method output_type
-	49, // [49:49] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	17, // 0: clew.yarn.RegisterNodeManagerRequest.node_id:type_name -> clew.yarn.NodeId
+	18, // 1: clew.yarn.RegisterNodeManagerRequest.resource:type_name -> clew.yarn.Resource
+	3,  // 2: clew.yarn.RegisterNodeManagerRequest.container_statuses:type_name -> clew.yarn.NMContainerStatus
+	19, // 3: clew.yarn.RegisterNodeManagerRequest.runningApplications:type_name -> clew.yarn.ApplicationId
+	4,  // 4: clew.yarn.RegisterNodeManagerRequest.nodeLabels:type_name -> clew.yarn.NodeLabels
+	18, // 5: clew.yarn.RegisterNodeManagerRequest.physicalResource:type_name -> clew.yarn.Resource
+	5,  // 6: clew.yarn.RegisterNodeManagerRequest.log_aggregation_reports_for_apps:type_name -> clew.yarn.LogAggregationReport
+	6,  // 7: clew.yarn.RegisterNodeManagerRequest.nodeStatus:type_name -> clew.yarn.NodeStatus
+	20, // 8: clew.yarn.NMContainerStatus.container_id:type_name -> clew.yarn.ContainerId
+	21, // 9: clew.yarn.NMContainerStatus.container_state:type_name -> clew.yarn.ContainerState
+	18, // 10: clew.yarn.NMContainerStatus.resource:type_name -> clew.yarn.Resource
+	22, // 11: clew.yarn.NMContainerStatus.priority:type_name -> clew.yarn.Priority
+	23, // 12: clew.yarn.NMContainerStatus.executionType:type_name -> clew.yarn.ExecutionType
+	24, // 13: clew.yarn.NodeLabels.nodeLabels:type_name -> clew.yarn.NodeLabel
+	19, // 14: clew.yarn.LogAggregationReport.application_id:type_name -> clew.yarn.ApplicationId
+	25, // 15: clew.yarn.LogAggregationReport.log_aggregation_status:type_name -> clew.yarn.LogAggregationStatus
+	17, // 16: clew.yarn.NodeStatus.node_id:type_name -> clew.yarn.NodeId
+	26, // 17: clew.yarn.NodeStatus.containersStatuses:type_name -> clew.yarn.ContainerStatus
+	8,  // 18: clew.yarn.NodeStatus.nodeHealthStatus:type_name -> clew.yarn.NodeHealthStatus
+	19, // 19: clew.yarn.NodeStatus.keep_alive_applications:type_name -> clew.yarn.ApplicationId
+	27, // 20: clew.yarn.NodeStatus.containers_utilization:type_name -> clew.yarn.ResourceUtilization
+	27, // 21: clew.yarn.NodeStatus.node_utilization:type_name -> clew.yarn.ResourceUtilization
+	28, // 22: clew.yarn.NodeStatus.increased_containers:type_name -> clew.yarn.Container
+	7,  // 23: clew.yarn.NodeStatus.lending:type_name -> clew.yarn.NodeLending
+	0,  // 24: clew.yarn.NodeLending.state:type_name -> clew.yarn.LendingState
+	10, // 25: clew.yarn.RegisterNodeManagerResponse.container_token_master_key:type_name -> clew.yarn.MasterKey
+	10, // 26: clew.yarn.RegisterNodeManagerResponse.nm_token_master_key:type_name -> clew.yarn.MasterKey
+	1,  // 27: clew.yarn.RegisterNodeManagerResponse.nodeAction:type_name -> clew.yarn.NodeAction
+	18, // 28: clew.yarn.RegisterNodeManagerResponse.resource:type_name -> clew.yarn.Resource
+	6,  // 29: clew.yarn.NodeHeartbeatRequest.node_status:type_name -> clew.yarn.NodeStatus
+	10, // 30: clew.yarn.NodeHeartbeatRequest.last_known_container_token_master_key:type_name -> clew.yarn.MasterKey
+	10, // 31: clew.yarn.NodeHeartbeatRequest.last_known_nm_token_master_key:type_name -> clew.yarn.MasterKey
+	4,  // 32: clew.yarn.NodeHeartbeatRequest.nodeLabels:type_name -> clew.yarn.NodeLabels
+	5,  // 33: clew.yarn.NodeHeartbeatRequest.log_aggregation_reports_for_apps:type_name -> clew.yarn.LogAggregationReport
+	13, // 34: clew.yarn.NodeHeartbeatRequest.registering_collectors:type_name -> clew.yarn.AppCollectorData
+	10, // 35: clew.yarn.NodeHeartbeatResponse.container_token_master_key:type_name -> clew.yarn.MasterKey
+	10, // 36: clew.yarn.NodeHeartbeatResponse.nm_token_master_key:type_name -> clew.yarn.MasterKey
+	1,  // 37: clew.yarn.NodeHeartbeatResponse.nodeAction:type_name -> clew.yarn.NodeAction
+	20, // 38: clew.yarn.NodeHeartbeatResponse.containers_to_cleanup:type_name -> clew.yarn.ContainerId
+	19, // 39: clew.yarn.NodeHeartbeatResponse.applications_to_cleanup:type_name -> clew.yarn.ApplicationId
+	20, // 40: clew.yarn.NodeHeartbeatResponse.containers_to_be_removed_from_nm:type_name -> clew.yarn.ContainerId
+	14, // 41: clew.yarn.NodeHeartbeatResponse.system_credentials_for_apps:type_name -> clew.yarn.SystemCredentialsForApps
+	28, // 42: clew.yarn.NodeHeartbeatResponse.containers_to_decrease:type_name -> clew.yarn.Container
+	29, // 43: clew.yarn.NodeHeartbeatResponse.containers_to_signal:type_name -> clew.yarn.SignalContainerRequest
+	18, // 44: clew.yarn.NodeHeartbeatResponse.resource:type_name -> clew.yarn.Resource
+	13, // 45: clew.yarn.NodeHeartbeatResponse.app_collectors:type_name -> clew.yarn.AppCollectorData
+	28, // 46: clew.yarn.NodeHeartbeatResponse.containers_to_update:type_name -> clew.yarn.Container
+	19, // 47: clew.yarn.AppCollectorData.app_id:type_name -> clew.yarn.ApplicationId
+	30, // 48: clew.yarn.AppCollectorData.app_collector_token:type_name -> clew.yarn.Token
+	19, // 49: clew.yarn.SystemCredentialsForApps.appId:type_name -> clew.yarn.ApplicationId
+	17, // 50: clew.yarn.UnRegisterNodeManagerRequest.node_id:type_name -> clew.yarn.NodeId
+	51, // [51:51] is the sub-list for method output_type
+	51, // [51:51] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_yarnpb_tracker_proto_init() }
@@ -1488,8 +1646,8 @@ func file_yarnpb_tracker_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_yarnpb_tracker_proto_rawDesc), len(file_yarnpb_tracker_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   14,
+			NumEnums:      2,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
