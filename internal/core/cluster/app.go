@@ -122,7 +122,7 @@ func newRecord(s *Submission) AppRecord {
 
 func newApp(record AppRecord) *app {
 	a := &app{AppRecord: record, state: AppNewSaving}
-	a.Ends = record.Ends.clone()
+	a.Ends, a.Sizes = record.Ends.clone(), slices.Clone(record.Sizes)
 	a.lifetime = timer{kind: LifetimeEnds, app: a}
 	a.liveness = timer{kind: MasterExpires, app: a}
 	a.backOff.timer = timer{kind: BackOffEnds, app: a}

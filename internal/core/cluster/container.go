@@ -65,9 +65,12 @@ type container struct {
 	version   int32
 	beat      uint8 // the node's latest report that listed it
 	phase     Phase
-	awaited   bool // it is being stopped, and its end is to be held back
-	preparing bool // its node has it, and has no process for it yet
-	refused   bool // its node would not start it, and Ends counts that
+	awaited   bool    // it is being stopped, and its end is to be held back
+	preparing bool    // its node has it, and has no process for it yet
+	refused   bool    // its node would not start it, and Ends counts that
+	cores     float32 // its CPU between its node's last two measurements
+	use       Use
+	estimate  Estimate
 }
 
 // maxSpareContainers is about what one batch can grant.
@@ -137,6 +140,7 @@ func (c *Cluster) track(t *attempt, seq int64, k *container) {
 	k.attempt, k.node, k.size = t, c.slots[k.Node.Slot], k.Size()
 	k.phase, k.version = Unfetched, 0
 	k.preparing, k.refused = false, false
+	k.cores, k.use, k.estimate = 0, Use{}, Estimate{}
 	t.containers.add(k)
 	t.app.hold(k.size, 1, c.nowMs)
 	k.node.report = nil
@@ -276,8 +280,11 @@ func (c *Cluster) finish(k *container, exit int32, diagnostics string, reporter 
 		t.noteEndPassedOn(k.ID.Seq)
 	}
 	e := c.emitContainer(ContainerEnded, k)
-	e.Exit, e.Started = exit, was == Running
+	e.Exit, e.Started, e.Use = exit, was == Running, k.use
 	c.noteEnd(k, was, exit, diagnostics)
+	if was == Running {
+		c.noteUse(k, exit)
+	}
 
 	completion := Completion{k.ID.Seq, t.ID.Seq, exit, diagnostics, reporter}
 	switch {

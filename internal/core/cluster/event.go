@@ -24,7 +24,7 @@ const (
 	ContainerGranted
 	ContainerRecovered
 	ContainerResized
-	ContainerEnded // also sets Exit, and Started if its node ever reported it
+	ContainerEnded // also sets Exit and Use, and Started if its node ever reported it
 
 	// NodeChanged sets Node: it joined or left, or has a new state, size or label.
 	NodeChanged
@@ -44,6 +44,7 @@ type Event struct {
 	App       *Submission
 	Queue     string
 	Container Container
+	Use       Use
 
 	Report     *AppReport
 	Ask        *scheduler.Request

@@ -107,7 +107,7 @@ func (ex exporter) node(n *node) ExportedNode {
 	e := ExportedNode{
 		Info: *n.info, State: n.state, Total: n.total, Label: n.label, OwnLabel: n.ownLabel, Health: n.health,
 		Drain: copyOf(n.drain), ContainerUse: n.containerUse, NodeUse: n.nodeUse,
-		Silent: n.silent, Rejoined: n.rejoined,
+		Silent: n.silent, Rejoined: n.rejoined, Measures: n.measures,
 		HeardMs: n.heardMs, ExcusedMs: n.excusedMs, RejoinedMs: n.rejoinedMs, ProbedMs: n.probedMs,
 		HealthChangedMs: n.healthChangedMs, Change: n.change,
 		ResponseID: n.responseID, Orders: *n.orders.clone(), LastReply: n.lastReply.clone(),
@@ -161,15 +161,14 @@ func (ex exporter) app(a *app) ExportedApp {
 }
 
 func exportContainers(a *app) (list []ExportedContainer) {
-	if a.sched == nil {
-		return nil
-	}
-	for _, placed := range a.sched.Containers() {
-		switch k := a.findContainer(placed.ID); {
-		case k.phase == Fetched:
-			list = append(list, ExportedContainer{k.ID, k.phase, k.fetchedMs, k.version})
-		case k.phase != Running || k.version != 0:
-			list = append(list, ExportedContainer{ID: k.ID, Phase: k.phase, Version: k.version})
+	for k := range a.liveContainers {
+		e := ExportedContainer{Phase: k.phase, Version: k.version, Cores: k.cores, Use: k.use, Estimate: k.estimate}
+		if k.phase == Fetched {
+			e.FetchedMs = k.fetchedMs
+		}
+		if e != (ExportedContainer{Phase: Running}) {
+			e.ID = k.ID
+			list = append(list, e)
 		}
 	}
 	return list

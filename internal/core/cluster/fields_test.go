@@ -44,14 +44,14 @@ var fates = map[string]fate{
 	"cluster.resizeNotice": {exported: "container grown"},
 	"cluster.Completion":   {exported: "Seq Attempt Exit Diagnostics reporter"},
 	"cluster.container": {
-		exported: "Container fetchedMs version phase",
+		exported: "Container fetchedMs version phase cores use estimate",
 		derived:  "attempt node size beat",
 		idle:     "awaited preparing refused",
 	},
 	"cluster.containerTable": {derived: "ring overflow count"},
 	"cluster.node": {
 		exported: `info drain suspected sweep rejoinedMs orders state total label ownLabel sched health
-			containerUse nodeUse heardMs excusedMs silent suspicion probedMs healthChangedMs stopping
+			containerUse nodeUse measures heardMs excusedMs silent suspicion probedMs healthChangedMs stopping
 			stopWait rejoined responseID lastReply liveness drained change`,
 		derived: "slot running listed beat active apps strangers",
 		idle:    "report",

@@ -28,6 +28,7 @@ type ContainerStatus struct {
 	Preparing   bool // it has no process yet
 	Exit        int32
 	Diagnostics string
+	Use         Use
 }
 
 // ReportedContainer is a container that a registering node brings, with all that is needed to count it again.
@@ -81,8 +82,10 @@ func (c *Cluster) Heartbeat(h *Heartbeat) *HeartbeatReply {
 		// Its containers stay: it lists them when it registers, and those it lacks end then.
 		return &HeartbeatReply{Action: Resync, Message: fmt.Sprintf("%s sent response id %d, where %d was due", h.Node, h.ResponseID, n.responseID)}
 	}
+	sinceMs := max(c.nowMs-n.heardMs, 0)
 	c.heard(n)
 	c.setNodeUse(n, h.ContainerUse, h.NodeUse)
+	c.estimateUse(n, h.Containers, sinceMs)
 	c.beginReport(n)
 	for i, k := range c.findAll(h.Containers) {
 		c.reported(n, k, &h.Containers[i])
@@ -118,9 +121,11 @@ func (c *Cluster) reported(n *node, k *container, s *ContainerStatus) {
 	case k == nil || k.node != n || k.phase == ended:
 		c.stray(n, s)
 	case s.Ended:
+		k.takeUse(&s.Use)
 		c.exited(k, s.Exit, s.Diagnostics, n)
 	case k.phase != Running || k.beat != n.beat:
 		c.started(k)
+		k.takeUse(&s.Use)
 		k.beat, k.preparing = n.beat, s.Preparing
 		n.listed++
 	}

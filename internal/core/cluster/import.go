@@ -122,6 +122,7 @@ func (im *importer) addNode(e *ExportedNode) error {
 	n.total, n.drain = e.Total, copyOf(e.Drain)
 	n.label, n.ownLabel, n.health = e.Label, e.OwnLabel, e.Health
 	n.silent, n.rejoined = e.Silent, e.Rejoined
+	n.measures = e.Measures
 	n.heardMs, n.excusedMs, n.rejoinedMs = e.HeardMs, e.ExcusedMs, e.RejoinedMs
 	n.probedMs, n.healthChangedMs, n.change = e.ProbedMs, e.HealthChangedMs, e.Change
 	n.responseID, n.orders, n.lastReply = e.ResponseID, *e.Orders.clone(), e.LastReply.clone()

@@ -175,6 +175,7 @@ func (a *app) restoreContainers(list []ExportedContainer) error {
 			return fmt.Errorf("%s: %d is not a phase", e.ID, e.Phase)
 		}
 		k.phase, k.fetchedMs, k.version = e.Phase, e.FetchedMs, e.Version
+		k.cores, k.use, k.estimate = e.Cores, e.Use, e.Estimate
 	}
 	for _, t := range a.attempts {
 		for k := range t.containers.all {

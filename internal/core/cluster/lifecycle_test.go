@@ -154,7 +154,8 @@ func TestWhatIsKeptOfAFailingApplicationIsBounded(t *testing.T) {
 	h.must(h.Submit(s))
 	for range s.MaxAttempts {
 		master, node, _ := h.register()
-		h.beat(node, ContainerStatus{master, true, false, 1, "first" + strings.Repeat("é", 5000) + "last"})
+		diagnostics := "first" + strings.Repeat("é", 5000) + "last"
+		h.beat(node, ContainerStatus{ID: master, Ended: true, Exit: 1, Diagnostics: diagnostics})
 	}
 	r := h.report(1)
 	equal(t, len(r.Attempts), maxKeptAttempts)

@@ -62,6 +62,7 @@ type node struct {
 
 	health                Health
 	containerUse, nodeUse Utilization
+	measures              bool // it has reported a container's own use since it registered
 	heardMs               int64
 	excusedMs             int64 // how long the ResourceManager has stalled since then
 	silent                bool
@@ -317,6 +318,7 @@ func (c *Cluster) deactivate(n *node, state NodeState) {
 	c.slots[n.slot], c.freeSlots = nil, append(c.freeSlots, n.slot)
 	n.apps, n.silent, n.orders, n.lastReply = 0, false, HeartbeatReply{}, nil
 	c.setNodeUse(n, Utilization{}, Utilization{})
+	n.measures = false
 	c.remember(n, state)
 }
 

@@ -71,6 +71,9 @@ type AppRecord struct {
 	MostVCores int64 `json:",omitzero"`
 
 	Usage Usage
+	// Sizes sums up what its ended containers used, and SizesSavedMs is when that last caused a write.
+	Sizes        []SizeUse `json:",omitempty"`
+	SizesSavedMs int64     `json:",omitzero"`
 	// Waits is the time it spent in each class of waiting. It is set when the application ends.
 	Waits scheduler.WaitTimes
 }

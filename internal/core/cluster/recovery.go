@@ -165,6 +165,9 @@ func (c *Cluster) adopt(n *node, reported []ReportedContainer) (released []*cont
 			AM: r.ID.Seq == t.ContainerSeq, StartMs: min(r.StartMs, c.nowMs),
 		})
 		k.phase, k.version = Fetched, r.Version
+		if r.Ended {
+			k.fetchedMs = broughtEnded
+		}
 		c.chargeDowntime(k)
 		c.emitContainer(ContainerRecovered, k)
 		switch {

@@ -65,6 +65,7 @@ func (a *app) currentReport() *AppReport {
 func (a *app) newReport() *AppReport {
 	r := &AppReport{AppRecord: a.AppRecord, State: a.state, Progress: a.progress, Allocated: a.held, Logs: a.logs}
 	r.Ends = a.Ends.forReport()
+	r.Sizes = slices.Clone(a.Sizes)
 	r.Attempts = make([]AttemptRecord, len(a.attempts))
 	for i, t := range a.attempts {
 		r.Attempts[i] = t.AttemptRecord

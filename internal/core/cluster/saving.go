@@ -65,7 +65,7 @@ func (c *Cluster) collectWrites() {
 		if !c.config.Durable {
 			c.stored(a)
 		} else if c.apps[a.Submission.ID] == a {
-			writes.Apps = append(writes.Apps, &a.currentReport().AppRecord)
+			writes.Apps = append(writes.Apps, c.recordToStore(a))
 			s.waiting = append(s.waiting, savedApp{s.last, a})
 		}
 	}

@@ -77,7 +77,7 @@ type ExportedNode struct {
 
 	OwnLabel                                         string
 	ContainerUse, NodeUse                            Utilization
-	Silent, Rejoined                                 bool
+	Silent, Rejoined, Measures                       bool
 	ExcusedMs, RejoinedMs, ProbedMs, HealthChangedMs int64
 	// Change numbers its latest change that AMs are told of.
 	Change     uint64
@@ -140,7 +140,7 @@ type ExportedApp struct {
 
 	// Sessions has the rest of each of the record's Attempts. An AM without one has to register.
 	Sessions []ExportedSession
-	// Containers adds to the scheduler's. One that is not listed is running, and has never been resized.
+	// Containers adds to the scheduler's. One that is not listed is running, and has never been resized or measured.
 	Containers []ExportedContainer
 	// DataOn lists the nodes that hold its data, by their position in State.Nodes. Those that run its containers do.
 	DataOn   []int32
@@ -164,6 +164,9 @@ type ExportedContainer struct {
 	Phase     Phase
 	FetchedMs int64 // while it is Fetched
 	Version   int32
+	Cores     float32  `json:",omitzero"`
+	Use       Use      `json:",omitzero"`
+	Estimate  Estimate `json:",omitzero"`
 }
 
 // ExportedCompletion is a Completion, with the node that holds on to its report if one does.
@@ -240,7 +243,7 @@ func (r *AppRecord) clone() AppRecord {
 	clone.FailuresMs = slices.Clone(r.FailuresMs)
 	clone.AvoidHosts = slices.Clone(r.AvoidHosts)
 	clone.RanOn = slices.Clone(r.RanOn)
-	clone.Ends = r.Ends.clone()
+	clone.Ends, clone.Sizes = r.Ends.clone(), slices.Clone(r.Sizes)
 	return clone
 }
 
