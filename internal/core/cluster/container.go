@@ -19,10 +19,12 @@ type Container struct {
 	RequestID int64
 	StartMs   int64
 	// Size is shared: equal pointers mean equal sizes.
-	Size     *resource.Vector
-	Node     *NodeInfo
-	Version  int32
-	AM       bool
+	Size    *resource.Vector
+	Node    *NodeInfo
+	Version int32
+	AM      bool
+	// Extra marks one that runs on lent memory.
+	Extra    bool
 	Locality scheduler.Level
 }
 

@@ -32,12 +32,15 @@ const (
 	Preemption       // sets Preemption
 	GuaranteeEpisode // sets Episode
 	NodeTroubled     // sets Node, whose Trouble has changed
+	// ContainerPromoted is an event about a container: an extra one has become a regular one.
+	ContainerPromoted
 )
 
 // Event is one entry of the stream that history, metrics and audit feed on.
 type Event struct {
 	Kind    EventKind
 	Started bool
+	Evicted bool // with ContainerEnded: an extra container was ended to give lent memory back
 	Exit    int32
 	AtMs    int64
 

@@ -14,6 +14,7 @@ type Heartbeat struct {
 	ResponseID            int32
 	Health                Health
 	ContainerUse, NodeUse Utilization
+	Lending               NodeLending
 	// Containers lists all that run, and those that have ended since the last heartbeat.
 	Containers []ContainerStatus
 	Logs       []LogReport
@@ -26,6 +27,8 @@ type ContainerStatus struct {
 	ID          ids.Container
 	Ended       bool
 	Preparing   bool // it has no process yet
+	Extra       bool // the node takes it for an extra container
+	Evicted     bool // the node ended it to give lent memory back
 	Exit        int32
 	Diagnostics string
 	Use         Use
@@ -56,6 +59,8 @@ type HeartbeatReply struct {
 	EndedApps          []ids.App
 	Signals            []Signal
 	Resizes            []Resize
+	// Promotions are repeated for as long as the node reports those containers as extra.
+	Promotions []Promotion
 	// Total is set when an administrator has changed what the node offers.
 	Total *resource.Vector
 

@@ -51,6 +51,7 @@ type Config struct {
 	Pace        Pace
 	Locality    Locality
 	Preemption  Preemption
+	Reclaim     Reclaim
 
 	// Source says where a setting of a queue, for a partition or a user, is or would be written.
 	// Arguments that do not apply to the setting are empty. It must be pure, and may be nil.
@@ -136,6 +137,7 @@ type QueueConfig struct {
 	MaxWaitMs int64
 	// NoPreemption protects this queue's containers: disable_preemption, or allowPreemptionFrom turned off.
 	NoPreemption bool
+	Reclaim      QueueReclaim
 
 	CapacityQueue
 	FairQueue
