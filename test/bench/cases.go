@@ -37,7 +37,7 @@ const (
 )
 
 var (
-	allSides      = []side{clewSide, defaultSide, tunedSide, batchedSide}
+	allSides      = []side{clewSide, defaultSide, tunedSide, batchedSide, offSide, doubledSide}
 	withDefault   = []side{clewSide, defaultSide}
 	withTuned     = []side{clewSide, tunedSide}
 	withBatched   = []side{clewSide, batchedSide} // Asynchronous scheduling does badly with small asks.

@@ -19,8 +19,8 @@ import (
 )
 
 var (
-	caseNames   = flag.String("cases", "headline", "headline, all, or names separated by commas")
-	sideNames   = flag.String("sides", "", "some of clew, default, tuned and batched, separated by commas (default: all that a case has; fewer in the headline set)")
+	caseNames   = flag.String("cases", "headline", "headline, all, lending, or names separated by commas")
+	sideNames   = flag.String("sides", "", "some of clew, default, tuned, batched, off and doubled, separated by commas (default: all that a case has; fewer in the headline set)")
 	write       = flag.Bool("write", false, "replace the measured cases' rows in docs/reference/performance.md")
 	warmUpTime  = flag.Duration("warm-up", 4*time.Second, "how long a load runs before it is measured")
 	compileTime = flag.Duration("jvm-warm-up", 20*time.Second, "how much longer it runs first against Hadoop")
@@ -30,11 +30,18 @@ var (
 )
 
 func main() {
+	if len(os.Args) == 3 && os.Args[1] == taskCommand {
+		if err := runTask(os.Args[2]); err != nil {
+			fmt.Fprintln(os.Stderr, "task:", err)
+			os.Exit(1)
+		}
+		return
+	}
 	flag.Usage = usage
 	flag.Parse()
 	plan, err := choose(*caseNames, *sideNames)
-	if err == nil && (*repeats < 1 || flag.NArg() > 0) {
-		err = errors.New("-repeats must be positive, and there are no arguments but flags")
+	if err == nil && (*repeats < 1 || *scale <= 0 || flag.NArg() > 0) {
+		err = errors.New("-repeats and -scale must be positive, and there are no arguments but flags")
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -45,11 +52,15 @@ func main() {
 	runtime.GOMAXPROCS(max(1, runtime.NumCPU()/2))
 	debug.SetGCPercent(800)
 	var failures error
-	table := tableHead
+	var table, head string
 	for _, r := range plan {
 		rows, err := r.run()
 		if *write && err == nil {
-			err = writeRows(r.name, rows)
+			err = writeRows(r.benchCase, rows)
+		}
+		if head != r.layout().head {
+			head = r.layout().head
+			table += "\n" + head
 		}
 		table, failures = table+rows, errors.Join(failures, err)
 	}
@@ -64,7 +75,7 @@ func usage() {
 	fmt.Fprintln(os.Stderr, "Usage: go run ./test/bench [flags]")
 	flag.PrintDefaults()
 	fmt.Fprintln(os.Stderr, "Cases (* is in the headline set):")
-	for _, c := range allCases() {
+	for _, c := range append(allCases(), lendingCases()...) {
 		mark := " "
 		if c.headline != nil {
 			mark = "*"
@@ -91,8 +102,8 @@ func choose(caseNames, sideNames string) (plan []run, err error) {
 	}
 	for name := range strings.SplitSeq(caseNames, ",") {
 		found := false
-		for _, c := range allCases() {
-			if name == c.name || name == "all" || name == "headline" && c.headline != nil {
+		for _, c := range append(allCases(), lendingCases()...) {
+			if name == c.name || name == c.layout().set || name == "headline" && c.headline != nil {
 				found = true
 				plan = append(plan, run{c, slices.DeleteFunc(slices.Clone(wanted), func(s side) bool {
 					return c.configs[s].RM == "" || name == "headline" && !slices.Contains(c.headline, s)
@@ -108,7 +119,7 @@ func choose(caseNames, sideNames string) (plan []run, err error) {
 
 func needs(plan []run) []rig.Need {
 	needs := []rig.Need{rig.ClewBinary, rig.HadoopDist}
-	if slices.ContainsFunc(plan, func(r run) bool { return strings.HasPrefix(r.name, "spark") }) {
+	if slices.ContainsFunc(plan, func(r run) bool { return strings.Contains(r.name, "spark") }) {
 		needs = append(needs, rig.SparkDist)
 	}
 	if slices.ContainsFunc(plan, func(r run) bool { return r.name == "failover" }) {
@@ -135,7 +146,7 @@ func (r run) run() (rows string, failures error) {
 		fmt.Fprintln(os.Stderr)
 		measured[s] = figures
 	}
-	return measured.rows(r.benchCase), failures
+	return r.layout().rows(measured, r.benchCase), failures
 }
 
 // profile starts perf on a daemon, if asked to, and returns what ends it.

@@ -58,6 +58,20 @@ func advantage(a, b figure) float64 {
 
 const tableHead = "| Case | Measure | clew | Hadoop, default | Hadoop, tuned | clew's advantage |\n|---|---|--:|--:|--:|--:|\n"
 
+// A layout is one of the page's tables, and the set of cases that it shows.
+type layout struct {
+	section, set, head string
+	cases              func() []benchCase
+	rows               func(results, benchCase) string
+}
+
+func (c benchCase) layout() layout {
+	if strings.HasPrefix(c.name, lendingPrefix) {
+		return layout{"lending table", "lending", lendingHead, lendingCases, results.lendingRows}
+	}
+	return layout{"table", "all", tableHead, allCases, results.rows}
+}
+
 // rows returns a case's lines of the table. The advantage is over Hadoop's best value of each measure.
 func (r results) rows(c benchCase) string {
 	var out strings.Builder
@@ -103,7 +117,7 @@ func formatNumber(value float64) string {
 	return message.NewPrinter(language.English).Sprintf("%.*f", min(max(decimals, 0), 2), math.Round(value/unit)*unit)
 }
 
-// mergeRows returns table with one case's rows replaced, and every case in the given order.
+// mergeRows returns table's rows with one case's rows replaced, and every case in the given order.
 func mergeRows(table string, order []string, name, fresh string) string {
 	rows, current := map[string]string{}, ""
 	for line := range strings.Lines(table) {
@@ -115,7 +129,7 @@ func mergeRows(table string, order []string, name, fresh string) string {
 		}
 	}
 	rows[name] = fresh
-	table = tableHead
+	table = ""
 	for _, name := range order {
 		table += rows[name]
 	}
@@ -123,7 +137,7 @@ func mergeRows(table string, order []string, name, fresh string) string {
 }
 
 // writeRows replaces one case's rows in docs/reference/performance.md.
-func writeRows(name, rows string) error {
+func writeRows(c benchCase, rows string) error {
 	path := filepath.Join(rig.ModuleDir(), "docs", "reference", "performance.md")
 	page, err := os.ReadFile(path)
 	if err != nil {
@@ -134,10 +148,16 @@ func writeRows(name, rows string) error {
 		return err
 	}
 	var order []string
-	for _, c := range allCases() {
-		order = append(order, c.name)
+	l := c.layout()
+	for _, other := range l.cases() {
+		order = append(order, other.name)
 	}
-	text, err := rig.ReplaceSection(string(page), "table", func(old string) string { return mergeRows(old, order, name, rows) + "\n" + footer })
+	if l.set == "lending" {
+		footer, _, _ = strings.Cut(footer, "Loads run")
+	}
+	text, err := rig.ReplaceSection(string(page), l.section, func(old string) string {
+		return l.head + mergeRows(old, order, c.name, rows) + "\n" + footer
+	})
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}

@@ -24,7 +24,7 @@ func TestAdvantageIsOverHadoopsBestOfEachMeasure(t *testing.T) {
 func TestMergeKeepsOtherCases(t *testing.T) {
 	const a, b, newB = "| `a`: x | 1 |\n|  | 2 |\n", "| `b`: y | 3 |\n|  | 4 |\n", "| `b`: y | 5 |\n"
 	got := mergeRows("\n"+tableHead+a+b+"\nA footer.\n", []string{"b", "a"}, "b", newB)
-	if want := tableHead + newB + a; got != want {
+	if want := newB + a; got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
 	}
 }
