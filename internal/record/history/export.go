@@ -21,7 +21,7 @@ func (h *History) Export(ctx context.Context, fromMs, toMs int64) (trace.Trace, 
 	state, err := h.catchUp(ctx, func(r *recorder, nowMs int64) {
 		for _, w := range r.apps {
 			if w.SubmitMs < toMs {
-				twin := w.cut(r.cluster.Containers(w.ID), nowMs)
+				twin := r.cut(w, nowMs)
 				r.takeWork(twin)
 				live = append(live, twin)
 			}

@@ -115,6 +115,7 @@ func (r *recorder) observe(events []cluster.Event) {
 		case cluster.ContainerGranted:
 			w.granted(&e.Container, e.AtMs)
 		case cluster.ContainerEnded:
+			w.noteUse(&e.Container, &e.Use, e.Exit)
 			w.ended(&e.Container, e.Exit, e.AtMs)
 		case cluster.Asked:
 			w.asked(e.Ask, e.AtMs)
@@ -196,6 +197,7 @@ func (r *recorder) node(report *cluster.NodeReport) *trace.Node {
 	n := &trace.Node{ID: report.ID.String()}
 	if report.State == cluster.NodeRunning {
 		n.Rack, n.Label, n.Size = report.Rack, report.Label, trace.SizeOf(report.Total, r.types)
+		n.Cores = report.Physical[resource.VCores]
 		n.Shared = n.Label != "" && slices.Contains(r.cluster.Scheduler().Labels(), scheduler.Label{Name: n.Label})
 	}
 	return n

@@ -21,16 +21,22 @@ type runLog struct {
 }
 
 func (l *runLog) add(key, ms int64) {
-	if l.Count&(1<<l.Thinning-1) == 0 {
-		if len(l.Runs) == maxRuns {
-			for i := range maxRuns / 2 {
-				l.Runs[i] = l.Runs[2*i]
-			}
-			l.Runs, l.Thinning = l.Runs[:maxRuns/2], l.Thinning+1
-		}
-		l.Runs = append(l.Runs, run{key, max(ms, 0)})
-	}
+	l.Runs, l.Thinning = sampled(l.Runs, l.Thinning, maxRuns, l.Count, run{key, max(ms, 0)})
 	l.Count, l.TotalMs = l.Count+1, l.TotalMs+max(ms, 0)
+}
+
+// sampled offers the item of some index to a sample of one in 1<<thinning. A full sample loses every other item.
+func sampled[T any](sample []T, thinning uint, most int, index int64, item T) ([]T, uint) {
+	if index&(1<<thinning-1) != 0 {
+		return sample, thinning
+	}
+	if len(sample) == most {
+		for i := range most / 2 {
+			sample[i] = sample[2*i]
+		}
+		sample, thinning = sample[:most/2], thinning+1
+	}
+	return append(sample, item), thinning
 }
 
 func (l *runLog) addAll(runs []run) {

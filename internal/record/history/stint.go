@@ -39,6 +39,7 @@ type stintStage struct {
 	Carried trace.Phase `json:"carried,omitzero"`
 	AskedMs int64       `json:"askedMs"`
 	Ended   runLog      `json:"ended"`
+	Uses    useLog      `json:"uses,omitzero"`
 	// Running has the age of the containers that still ran at ToMs, and Waiting counts those that it never got.
 	Running []run `json:"running,omitempty"`
 	Waiting int64 `json:"waiting,omitempty"`
@@ -78,7 +79,7 @@ func (w *workload) stint(types resource.Types) *stint {
 	if !w.Unmanaged() {
 		row := &w.Master[0]
 		a.Master = &trace.Master{Size: trace.SizeOf(row.Size, types), Label: labelOf(row), StartMs: w.masterStartMs}
-		a.Master.ExitMs = max(w.masterEndMs-w.finishMs, 0)
+		a.Master.ExitMs, a.Master.Use = max(w.masterEndMs-w.finishMs, 0), w.masterUse
 	}
 	switch {
 	case w.RegisteredMs >= 0:
@@ -101,7 +102,7 @@ func (w *workload) stint(types resource.Types) *stint {
 
 func (w *workload) stintStage(st *stage, types resource.Types) stintStage {
 	g := st.group
-	saved := stintStage{AskedMs: st.askedMs, Ended: st.ended.clone(), Running: st.running}
+	saved := stintStage{AskedMs: st.askedMs, Ended: st.ended.clone(), Uses: st.uses.clone(), Running: st.running}
 	saved.Stage = trace.Stage{
 		Size:     trace.SizeOf(g.size, types),
 		Priority: g.priority,
@@ -135,7 +136,7 @@ func (s *stint) app() *trace.App {
 	for i := range s.Stages {
 		st := &s.Stages[i]
 		record := st.Stage
-		record.After = min(record.After, tasks)
+		record.After, record.Uses = min(record.After, tasks), st.Uses.Uses
 		if s.Elastic {
 			record.Phases = st.phases()
 		} else {
@@ -202,6 +203,7 @@ func (s *stint) joinPhases(next *stint, recovered map[int64]bool) {
 			continue
 		}
 		st := &s.Stages[at]
+		st.Uses.join(later.Uses)
 		// What is left of the recovered containers' life is the time in which nothing was recorded.
 		var known int64
 		for _, r := range st.Running {
@@ -248,6 +250,7 @@ func (s *stint) joinTasks(next *stint, recovered map[int64]bool) {
 		default: // it is the rest of an earlier stage, which the master has asked for again
 			st := &s.Stages[open[at]]
 			st.Ended.addAll(later.Ended.Runs)
+			st.Uses.join(later.Uses)
 			st.Running, st.Waiting = append(st.Running, later.Running...), st.Waiting+later.Waiting
 			continue
 		}

@@ -32,7 +32,7 @@ func (r *recorder) unsaved(nowMs int64, all bool) (copies []*workload) {
 		if !w.changed || !all && nowMs < max(w.nextSaveMs, w.SubmitMs+saveEveryMs) {
 			continue
 		}
-		twin := w.cut(r.cluster.Containers(w.ID), nowMs)
+		twin := r.cut(w, nowMs)
 		w.changed, w.nextSaveMs = false, nowMs+saveEveryMs
 		for _, s := range twin.stages {
 			w.nextSaveMs += saveMsPerRun * int64(len(s.ended.Runs)+len(s.running))

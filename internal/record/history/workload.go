@@ -40,6 +40,7 @@ type workload struct {
 	masterGrantMs, masterStartMs, masterEndMs int64
 	// masterPreempted holds from then until the attempt has ended.
 	masterPreempted bool
+	masterUse       trace.Use
 	// finishMs is set once the application has ended. What runs on after that is not its work.
 	finishMs int64
 
@@ -103,6 +104,7 @@ type stage struct {
 	// firstKey is that of its first container, or the largest number while it has had none.
 	firstKey int64
 	ended    runLog
+	uses     useLog
 	// withdrawn counts the asks that were last taken back, at withdrawnMs.
 	withdrawn, withdrawnMs int64
 	// running is set only in the copy that cut makes.
@@ -340,7 +342,7 @@ func (w *workload) cut(running []cluster.Container, nowMs int64) *workload {
 	}
 	for _, s := range w.stages {
 		c := *s
-		c.group, c.ended = groups[s.group], s.ended.clone()
+		c.group, c.ended, c.uses = groups[s.group], s.ended.clone(), s.uses.clone()
 		stages[s], twin.stages = &c, append(twin.stages, &c)
 	}
 	twin.finishMs = cmp.Or(w.finishMs, nowMs)

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/clew-project/clew/internal/core/cluster"
 	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/queues/placement"
 	"github.com/clew-project/clew/internal/queues/queueconf"
@@ -113,7 +114,7 @@ const (
 	RigidTag   = "clew.rigid"
 )
 
-var ownTags = []string{"clew.costly", ElasticTag, RigidTag}
+var ownTags = []string{"clew.costly", ElasticTag, RigidTag, cluster.NoLendingTag}
 
 func (m *masks) queue(path string) string { return mapParts(path, ".", m.queueName) }
 

@@ -47,5 +47,6 @@ func (r *Roster) Nodes() (nodes []*Node) {
 }
 
 func (n *Node) same(m *Node) bool {
-	return n.Rack == m.Rack && n.Label == m.Label && n.Shared == m.Shared && maps.Equal(n.Size, m.Size)
+	return n.Rack == m.Rack && n.Label == m.Label && n.Shared == m.Shared && n.Machine == m.Machine &&
+		maps.Equal(n.Size, m.Size)
 }

@@ -79,6 +79,7 @@ type Node struct {
 	// Shared marks a label that is not exclusive.
 	Shared bool `json:"shared,omitempty"`
 	Size   Size `json:"size,omitempty"`
+	Machine
 }
 
 // Gap is a time of which the record is missing or incomplete.
@@ -127,6 +128,7 @@ type Master struct {
 	// StartMs runs from its grant to its registration, and ExitMs from the application's end to its own.
 	StartMs int64 `json:"startMs,omitempty"`
 	ExitMs  int64 `json:"exitMs,omitempty"`
+	Use     Use   `json:"use,omitzero"`
 }
 
 // Stage is a request for containers of one size. It is rigid and has Count, or elastic and has Phases.
@@ -151,6 +153,9 @@ type Stage struct {
 	Phases []Phase `json:"phases,omitempty"`
 	// StartupMs is how long each container of an elastic stage is held without getting on with the work.
 	StartupMs int64 `json:"startupMs,omitempty"`
+
+	// Uses are those of an even sample of its containers. They repeat, as run times do.
+	Uses []Use `json:"uses,omitempty"`
 }
 
 // Phase wants Width containers until they have run for WorkMs in all. With a width of zero it is a pause of WorkMs.
@@ -237,7 +242,7 @@ func (r Record) Check() error {
 			return fmt.Errorf("application %s: %w", r.App.ID, err)
 		}
 	case r.Node != nil && r.App == nil && r.Gap == nil:
-		if err := r.Node.Size.check(); err != nil {
+		if err := errors.Join(r.Node.Size.check(), r.Node.Machine.check()); err != nil {
 			return fmt.Errorf("node %s: %w", r.Node.ID, err)
 		}
 	case r.Gap == nil || r.App != nil || r.Node != nil:
@@ -258,7 +263,7 @@ func (a *App) check() error {
 	}
 	err := checkDurations(a.PollMs, a.TailMs, a.GiveUpMs, a.StopMs)
 	if m := a.Master; m != nil {
-		err = errors.Join(err, m.Size.check(), checkDurations(m.StartMs, m.ExitMs))
+		err = errors.Join(err, m.Size.check(), m.Use.check(), checkDurations(m.StartMs, m.ExitMs))
 	}
 	var tasks int64
 	for i := range a.Stages {
@@ -290,7 +295,8 @@ func (s *Stage) check(earlierTasks int64) error {
 			return fmt.Errorf("a phase of width %d and %d ms of work is out of range", p.Width, p.WorkMs)
 		}
 	}
-	return errors.Join(s.Size.check(), checkDurations(s.DelayMs, s.StartupMs), checkDurations(s.RunsMs...))
+	return errors.Join(s.Size.check(), checkUses(s.Uses),
+		checkDurations(s.DelayMs, s.StartupMs), checkDurations(s.RunsMs...))
 }
 
 func checkDurations(all ...int64) error {
