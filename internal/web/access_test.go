@@ -56,6 +56,9 @@ var mayCall = map[string]string{
 		POST ~/add-node-labels, POST ~/remove-node-labels, POST ~/replace-node-to-labels, POST ~/nodes/{node}/replace-labels,
 		GET ~/scheduler-conf, GET ~/scheduler-conf/version, PUT ~/scheduler-conf, POST ~/scheduler-conf/validate,
 		POST /clew/v1/config, POST /clew/v1/config/{version}/rollback, PUT /clew/v1/nodes/{node}/drain, DELETE /clew/v1/nodes/{node}/drain, GET /clew/v1/trace,
+		GET /clew/v1/whatif, GET /clew/v1/whatif/figures, POST /clew/v1/whatif/review, POST /clew/v1/whatif/replays,
+		GET /clew/v1/whatif/replays/{replay}, GET /clew/v1/whatif/replays/{replay}/page,
+		POST /clew/v1/whatif/replays/{replay}/cancel, POST /clew/v1/whatif/replays/{replay}/apply,
 	`,
 }
 

@@ -4,6 +4,7 @@ import (
 	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/web/metrics"
 	"github.com/clew-project/clew/internal/web/proxy"
+	"github.com/clew-project/clew/internal/web/tryout"
 	"github.com/clew-project/clew/internal/web/yarnrest"
 )
 
@@ -15,5 +16,6 @@ func CheckSettings(site *conf.Config) conf.Problems {
 	yarnrest.Routes(r, nil)
 	r.Has("yarn.resourcemanager.cluster-id") // the REST API reads it for each reply
 	proxy.CheckSettings(r)
+	tryout.ReadMaxMemoryMB(r)
 	return r.Problems()
 }

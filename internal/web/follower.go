@@ -14,6 +14,8 @@ import (
 	"github.com/clew-project/clew/internal/web/metrics"
 	"github.com/clew-project/clew/internal/web/route"
 	"github.com/clew-project/clew/internal/web/status"
+	"github.com/clew-project/clew/internal/web/tryout"
+	"github.com/clew-project/clew/internal/whatif/apart"
 )
 
 // StartFollowing is Start for a driver that follows Hadoop's ResourceManager. It leaves out all that changes the
@@ -24,9 +26,10 @@ func StartFollowing(
 	s := &Server{
 		recorder: recorder, keeper: keeper, metrics: metrics.New(r, recorder),
 		queries: make(chan struct{}, maxHistoryQueries),
+		tryout:  tryout.New(d.Past(), r, keeper, apart.Replay),
 	}
 	s.metrics.Add(s.writeSLAMetrics)
-	timeless := slices.Concat(s.historyRoutes(), console.ObserverRoutes())
+	timeless := slices.Concat(s.historyRoutes(), s.tryout.Routes(), console.ObserverRoutes())
 	// What is known of the present would mislead once it is old. The past can still be asked about.
 	unanswered := func(*route.Request) error {
 		state := d.Following()

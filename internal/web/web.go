@@ -16,7 +16,9 @@ import (
 	"github.com/clew-project/clew/internal/web/proxy"
 	"github.com/clew-project/clew/internal/web/route"
 	"github.com/clew-project/clew/internal/web/status"
+	"github.com/clew-project/clew/internal/web/tryout"
 	"github.com/clew-project/clew/internal/web/yarnrest"
+	"github.com/clew-project/clew/internal/whatif/apart"
 )
 
 // Server is the handler of the web port. It must sit behind security.Policy.Authenticate.
@@ -26,6 +28,7 @@ type Server struct {
 	keeper   *record.Keeper
 	metrics  *metrics.Metrics
 	proxy    *proxy.Proxy
+	tryout   *tryout.Service
 	// queries has a place for each request that may read history at one time.
 	queries chan struct{}
 }
@@ -37,6 +40,7 @@ func Start(d driver.Driver, r *conf.Reader, recorder *figures.Recorder, keeper *
 	s := &Server{
 		recorder: recorder, keeper: keeper, metrics: metrics.New(r, recorder),
 		queries: make(chan struct{}, maxHistoryQueries),
+		tryout:  tryout.New(d, r, keeper, apart.Replay),
 	}
 	s.metrics.Add(s.writeSLAMetrics)
 	var err error
@@ -62,6 +66,7 @@ func (s *Server) Routes(r *conf.Reader) []route.Route {
 		console.Routes(),
 		s.historyRoutes(),
 		configRoutes(),
+		s.tryout.Routes(),
 		schedulerConfRoutes(),
 	)
 }

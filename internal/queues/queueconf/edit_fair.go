@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/clew-project/clew/internal/core/scheduler"
 	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/queues/placement"
 )
@@ -70,19 +71,48 @@ func (e *allocationEditor) spliced() []byte {
 
 func (e *allocationEditor) walk(parent *conf.Element, path string, top bool) {
 	for _, child := range parent.Children {
-		name, _ := child.Attr("name")
 		if value, ok := e.values[path][child.Name]; ok {
 			e.found[[2]string{path, child.Name}] = true
 			e.splices = append(e.splices, splice{child.Start, child.End, element(child.Name, value)})
 		} else if isQueue(child) {
-			below := path + "." + strings.TrimSpace(name)
-			if top && strings.EqualFold(name, "root") {
-				below = "root"
-			}
+			below := declaredPath(child, path, top)
 			e.declared[below] = child
 			e.walk(child, below, false)
 		}
 	}
+}
+
+// declaredPath returns the path of the queue that an element declares, at the top of the file or inside another.
+func declaredPath(queue *conf.Element, parent string, top bool) string {
+	name, _ := queue.Attr("name")
+	if top && strings.EqualFold(name, "root") {
+		return "root"
+	}
+	return parent + "." + strings.TrimSpace(name)
+}
+
+// ReadAllocations returns the queues' elements as a file spells them, by the queue's path and the element's name.
+func ReadAllocations(name string, xml []byte) (map[string]map[string]scheduler.Source, error) {
+	top, err := conf.ParseXML(name, xml)
+	if err != nil {
+		return nil, err
+	}
+	written := map[string]map[string]scheduler.Source{}
+	var read func(parent *conf.Element, path string)
+	read = func(parent *conf.Element, path string) {
+		if written[path] == nil {
+			written[path] = map[string]scheduler.Source{}
+		}
+		for _, child := range parent.Children {
+			if isQueue(child) {
+				read(child, declaredPath(child, path, parent == top))
+			} else {
+				written[path][child.Name] = elementSource(child.Name, "", child)
+			}
+		}
+	}
+	read(top, "root")
+	return written, nil
 }
 
 // withRoot returns the file with its queues, and whatever lies between them, inside a declaration of root.

@@ -39,6 +39,9 @@ func Load(path string) (*File, error) {
 // A file that names no zone is read in this machine's.
 func Parse(name string, data []byte) (*File, error) { return parseIn(name, data, human.LocalZone()) }
 
+// Text returns what the file was read from.
+func (f *File) Text() []byte { return f.text }
+
 func parseIn(name string, data []byte, zone *time.Location) (*File, error) {
 	if len(data) > maxFileBytes {
 		return nil, fmt.Errorf("%s: an SLA file may have %d bytes at most", name, maxFileBytes)

@@ -69,6 +69,12 @@ export async function get(path, query = {}) {
   return (await call(`/clew/v1${path}`, query)).json();
 }
 
+/** @param {string} path below /clew/v1 @param {unknown} body @returns {Promise<any>} */
+export async function post(path, body = {}) {
+  const options = {method: 'POST', headers: {'Content-Type': 'application/json'}, body: JSON.stringify(body)};
+  return (await call(`/clew/v1${path}`, {}, options)).json();
+}
+
 /** A template tag that escapes each value as one part of a path. @param {TemplateStringsArray} texts @param {...string} values */
 export function path(texts, ...values) {
   return String.raw(texts, ...values.map(value => encodeURIComponent(value).replaceAll('%3A', ':')));

@@ -1,43 +1,8 @@
 import {get, path} from '../lib/api.js';
 import {h} from '../lib/dom.js';
-import {duration, memory, time} from '../lib/format.js';
-import {andMore, badge, card, empty, facts, heading, table, twoLines} from '../lib/parts.js';
-import {watchBadge} from '../lib/versions.js';
-
-/** A larger diff is for the command line. */
-const maxRows = 2000;
-
-/** @param {string} metric @param {number} limit */
-const limitText = (metric, limit) => metric === 'slowdown' ? `${limit / 100}x` : metric === 'pending' ? memory(limit) : duration(limit);
-
-/** @param {{metric: string, queue: string, limit: number, forMs?: number}} condition */
-const conditionText = ({metric, queue, limit, forMs}) =>
-  `${metric} in ${queue} at most ${limitText(metric, limit)}${forMs ? `, or above that for less than ${duration(forMs)}` : ''}`;
-
-/** @param {any} watch */
-const watchCard = watch => card('Watch', facts([
-  ['Period', `${duration(watch.durationMs)} from ${time(watch.startMs)}`],
-  ['Conditions', [...(watch.conditions ?? []).map(conditionText), ...(watch.hasSLA ? ['the SLAs of its file'] : [])].map(text => h('div', text))],
-  ['Longest wait for a guarantee', duration(watch.worst.guaranteeWaitMs)],
-  ['Longest wait for an AM', duration(watch.worst.amWaitMs)],
-  ['Most pending', memory(watch.worst.pendingMB)],
-  ['Outcome', watch.outcome],
-]), watchBadge(watch));
-
-/** @param {any[]} changes */
-const changeTable = changes => table([
-  ['Figure', change => twoLines(change.figure, change.queue || 'cluster'), 'wrap'],
-  ['Before', change => change.old, 'wrap'],
-  ['After', change => change.new, 'wrap'],
-], changes, 'No guarantee, limit or rule differs.', {most: maxRows});
-
-/** @param {string} patch */
-function patchText(patch) {
-  const lines = patch.trimEnd().split('\n');
-  /** @param {string} line */
-  const kind = line => (/^(\+\+\+|---|@@)/.test(line) ? 'muted' : {'+': 'added', '-': 'removed'}[line[0]]);
-  return [h('pre.patch', lines.slice(0, maxRows).map(line => h('div', {class: kind(line)}, line))), andMore(lines.length - maxRows)];
-}
+import {time} from '../lib/format.js';
+import {badge, card, empty, heading} from '../lib/parts.js';
+import {changeTable, patchText, watchCard} from '../lib/versions.js';
 
 /** @param {string} base64 */
 const fileText = base64 => new TextDecoder().decode(Uint8Array.from(atob(base64), letter => letter.charCodeAt(0)));

@@ -1,4 +1,4 @@
-import {get, observing, path} from '../lib/api.js';
+import {get, observing, path, queryString} from '../lib/api.js';
 import {appTable} from '../lib/apps.js';
 import {h} from '../lib/dom.js';
 import {MEMORY, amounts, memory, quantity} from '../lib/format.js';
@@ -12,6 +12,9 @@ function breadcrumbs(queue) {
   const parts = queue.split('.');
   return h('span', parts.map((part, i) => (i === parts.length - 1 ? part : [h('a.above', {href: path`#/queues/${parts.slice(0, i + 1).join('.')}`}, part), '.'])));
 }
+
+/** @param {string} queue its path */
+const parentOf = queue => queue.split('.').slice(0, -1).join('.');
 
 /** @param {any} queue */
 function summary(queue) {
@@ -50,6 +53,7 @@ export default {
     return [
       heading([breadcrumbs(queue.path), stateBadge(queue.state)], `${queue.dynamic ? 'Auto-created' : 'Configured'} ${queue.leaf ? 'leaf' : 'parent'} queue`,
         [partitionChoice(page.partitions),
+          h('a.button', {href: `#/whatif${queryString({queue: parentOf(queue.path), partition})}`}, 'What if…'),
           !observing && h('a.button', {href: path`#/preemptions?queue=${queue.path}`}, 'Preemptions')]),
       card(null, h('div.body.large', h('p.lead', summary(queue)), queueBar(queue, queue.binding, Math.max(queue.maximum[queue.binding], queue.allocated[queue.binding])), legend())),
       below.length > 0 && card('Queues below', queueTable(page, below, {most: shownRows})),
