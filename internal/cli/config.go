@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/clew-project/clew/internal/auth/acl"
 	"github.com/clew-project/clew/internal/auth/users"
 	"github.com/clew-project/clew/internal/base/human"
+	"github.com/clew-project/clew/internal/core/why"
 	"github.com/clew-project/clew/internal/daemon"
 	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/queues/placement"
@@ -78,13 +80,18 @@ mistake. The exit code is 1 only if there is an error. PATH defaults to the dire
 			if err != nil {
 				return err
 			}
-			problems, err := checkPath(cmd, path)
+			problems, windows, err := checkPath(cmd, path)
 			if err != nil {
 				return err
 			}
 			faults := len(problems) - len(problems.Warnings())
-			err = show(cmd, map[string]any{"valid": faults == 0, "problems": problems}, func(s *sheet) {
+			reply := map[string]any{"valid": faults == 0, "problems": problems}
+			if windows != nil {
+				reply["windows"] = windows
+			}
+			err = show(cmd, reply, func(s *sheet) {
 				listProblems(s, problems)
+				listWindows(s, windows)
 				s.row(path + ": " + countProblems(problems))
 			})
 			if err == nil && faults > 0 {
@@ -103,29 +110,30 @@ func pathArgument(cmd *cobra.Command, args []string) (string, error) {
 }
 
 // checkPath returns the errors first, and each kind in the order of the files.
-func checkPath(cmd *cobra.Command, path string) (conf.Problems, error) {
+func checkPath(cmd *cobra.Command, path string) (problems conf.Problems, windows *why.Windows, err error) {
 	around, err := loadConf(cmd)
 	if err != nil && path != conf.Dir(confFlag(cmd)) {
-		return nil, err
+		return nil, nil, err
 	}
-	problems := conf.Problems{}
+	problems = conf.Problems{}
 	site, result, err := queueconf.LoadPath(around, path)
 	if invalid, ok := errors.AsType[*queueconf.Invalid](err); ok {
 		problems = append(problems, invalid.Problems...)
 	} else if err != nil {
-		return nil, err
+		return nil, nil, err
 	} else {
 		nodes, err := nodesFlag(cmd, result, result)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
+		windows = why.WindowsAt(result.Scheduler, time.Now().UnixMilli())
 		problems = slices.Concat(problems, result.Warnings, review.Advise(result, nodes))
 	}
 	// A lone scheduler file, which sets the class itself, is not to blame for what is wrong in --conf.
 	if site != nil && (site.Origin(queueconf.ClassKey).File != "" || !site.Has(queueconf.ClassKey)) {
 		problems = append(problems, review.CheckSite(site, daemon.SiteReaders...)...)
 	}
-	return problems.Sorted(), nil
+	return problems.Sorted(), windows, nil
 }
 
 func kindOf(p conf.Problem) string {

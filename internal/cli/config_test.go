@@ -50,7 +50,7 @@ func checkSite(t *testing.T, dir string) conf.Problems {
 	cmd := newCheckCommand()
 	cmd.Flags().String("conf", dir, "")
 	_ = cmd.Flags().Set("nodes", "4x64g:16")
-	problems, err := checkPath(cmd, dir)
+	problems, _, err := checkPath(cmd, dir)
 	if err != nil {
 		t.Fatal(err)
 	}

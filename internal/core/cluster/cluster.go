@@ -147,7 +147,12 @@ func (c *Cluster) NowMs() int64 { return c.nowMs }
 // Advance starts a batch. Time never runs backwards.
 func (c *Cluster) Advance(nowMs int64) {
 	c.nowMs = max(c.nowMs, nowMs)
+	before, _ := c.sched.View().Windows()
 	c.sched.Advance(c.nowMs)
+	after, _ := c.sched.View().Windows()
+	if after != before {
+		c.emit(Event{Kind: WindowsChanged})
+	}
 }
 
 // EndBatch ends a batch: it fires the deadlines that have come, schedules, and completes the batch's allocate replies.

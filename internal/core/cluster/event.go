@@ -29,6 +29,7 @@ const (
 	// NodeChanged sets Node: it joined or left, or has a new state, size or label.
 	NodeChanged
 	QueuesConfigured
+	WindowsChanged   // a window or its lead time has begun or ended
 	Preemption       // sets Preemption
 	GuaranteeEpisode // sets Episode
 	NodeTroubled     // sets Node, whose Trouble has changed

@@ -74,7 +74,7 @@ var fates = map[string]fate{
 	"scheduler.Scheduler": {
 		exported: `nowMs seq root partitions nodes paused graceUntilMs due timers ended sweepAtMs admission placer
 			holds preemption waits decisions`,
-		derived: "NewContainer cfg byLabel home shared modes policy traits limits tree sleepers pacer explainer",
+		derived: "NewContainer cfg windows byLabel home shared modes policy traits limits tree sleepers pacer explainer",
 		idle:    "shapes stale shareVersion indexer delivered prefetched observe",
 	},
 	"scheduler.Decisions": {

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"math"
 
+	"github.com/clew-project/clew/internal/core/calendar"
 	"github.com/clew-project/clew/internal/core/resource"
 )
 
@@ -56,6 +57,11 @@ type Config struct {
 	// Source says where a setting of a queue, for a partition or a user, is or would be written.
 	// Arguments that do not apply to the setting are empty. It must be pure, and may be nil.
 	Source func(setting Setting, queue, partition, user string) Source
+
+	// Timetable is nil unless there are windows. Root, DynamicQueue and Source are then those of the windows InForce,
+	// which in a configuration fresh from its files are none. The scheduler switches between them by itself.
+	Timetable *Timetable
+	InForce   calendar.Set
 }
 
 // Pace is how fast Hadoop would hand out containers with the site's settings.
@@ -257,6 +263,8 @@ type Source struct {
 	Value string `json:"value"`
 	File  string `json:"file,omitempty"`
 	Line  int    `json:"line,omitempty"`
+	// Window names the window that the value is set for, if any.
+	Window string `json:"window,omitempty"`
 }
 
 func (c *QueueConfig) isLeaf() bool { return !c.Parent && !c.ManagedParent && len(c.Children) == 0 }

@@ -8,8 +8,14 @@ func (s *Scheduler) Configure(cfg *Config) error {
 	if err := s.CheckConfig(cfg); err != nil {
 		return err
 	}
+	s.swap(cfg)
+	return nil
+}
+
+func (s *Scheduler) swap(cfg *Config) {
 	sound := s.preemption.soundPlans()
-	s.cfg = cfg
+	s.adopt(cfg)
+	cfg = s.cfg
 	s.tree.applyQueueConfig(s.root, cfg.Root)
 	for _, p := range s.partitions {
 		p.smallest = s.shapeOf(cfg.MinAllocation)
@@ -21,7 +27,6 @@ func (s *Scheduler) Configure(cfg *Config) error {
 	s.admission.reviewRunningLimits()
 	s.invalidate()
 	s.preemption.reviewPlans(sound)
-	return nil
 }
 
 // CheckConfig returns the error that Configure would, and changes nothing.

@@ -29,6 +29,8 @@ type idealAllocation struct {
 	// due is each party's entitlement. target, for the parties that may preempt, is how far they may.
 	due, target map[*account]resource.Vector
 	waitMs      int64
+	// withoutLead has the guarantees as they would be but for a lead time, once they have been needed.
+	withoutLead *Scheduler
 }
 
 // party returns who an application's account competes as.

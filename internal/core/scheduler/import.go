@@ -23,6 +23,9 @@ func (s *Scheduler) Import(state *State) ([]*Node, []*App, error) {
 	}
 	s.nowMs, s.paused, s.graceUntilMs = state.NowMs, state.Paused, state.GraceUntilMs
 	s.preemption.lastID = state.LastRecordID
+	if s.cfg.Timetable != nil {
+		s.swap(s.cfg) // the state may be from another hour
+	}
 	im := &importer{
 		Scheduler: s, state: state, lastSeq: state.LastSeq, usedSeqs: map[int64]bool{},
 		nodeByID: make(map[ids.Node]*Node, len(state.Nodes)), appByID: make(map[ids.App]*App, len(state.Apps)),

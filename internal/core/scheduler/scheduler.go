@@ -21,9 +21,10 @@ type Scheduler struct {
 	// each of Decisions.Granted, in that order.
 	NewContainer func() *Container
 
-	cfg   *Config
-	nowMs int64
-	seq   int64
+	cfg     *Config
+	windows windowState
+	nowMs   int64
+	seq     int64
 
 	root *Queue
 
@@ -122,6 +123,8 @@ func New(cfg *Config, nowMs int64) *Scheduler {
 		byLabel: map[string]*partition{},
 		shapes:  map[resource.Vector]*shape{},
 	}
+	s.adopt(cfg)
+	cfg = s.cfg
 	s.policy, s.traits = policies[cfg.Policy].bind(s), policies[cfg.Policy].traits
 	s.limits = newLimitList(s)
 	s.tree = queueTree{Scheduler: s, queues: map[string]*Queue{}, named: map[string][]*Queue{}}
@@ -146,8 +149,11 @@ func (s *Scheduler) Config() *Config { return s.cfg }
 // NowMs returns the time last given to Advance.
 func (s *Scheduler) NowMs() int64 { return s.nowMs }
 
-// Advance sets the time for the inputs that follow. Time never goes back.
-func (s *Scheduler) Advance(nowMs int64) { s.nowMs = max(s.nowMs, nowMs) }
+// Advance sets the time for the inputs that follow. Time never goes back. Windows open and close here.
+func (s *Scheduler) Advance(nowMs int64) {
+	s.nowMs = max(s.nowMs, nowMs)
+	s.followWindows()
+}
 
 // Pause stops or resumes granting and preempting. While paused, no request is too large for the nodes.
 func (s *Scheduler) Pause(paused bool) {
@@ -163,7 +169,7 @@ func (s *Scheduler) NextDeadlineMs() int64 {
 	if s.due {
 		return s.nowMs
 	}
-	next := min(s.sweepAtMs, s.preemption.nextRoundMs)
+	next := min(s.sweepAtMs, s.windows.untilMs, s.preemption.nextRoundMs)
 	if len(s.timers) > 0 {
 		next = min(next, s.timers[0].atMs)
 	}

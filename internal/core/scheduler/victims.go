@@ -56,7 +56,7 @@ func (pr *preemptor) hasSurplus(ideal *idealAllocation, acct *account, holds sta
 		return false
 	case ideal.reason == ForPriority:
 		return true
-	case ideal.fraction(party, &used) <= 1:
+	case ideal.fraction(party, &used) <= 1 || pr.isSparedByLead(ideal, party, &used):
 		return false
 	case ideal.reason == ForGuarantee || ideal.reason == ForBalance:
 		return ideal.part.calc.share(&used) > ideal.part.calc.share(&party.guarantee)*(1+pr.cfg.Preemption.DeadZone)

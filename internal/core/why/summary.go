@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/clew-project/clew/internal/core/calendar"
 	"github.com/clew-project/clew/internal/core/cluster"
 	"github.com/clew-project/clew/internal/core/resource"
 	"github.com/clew-project/clew/internal/core/scheduler"
@@ -97,7 +98,7 @@ func All(c Cluster) *Summary {
 		}
 		summary.Apps++
 		t.Apps++
-		if b.Never {
+		if b.Never && s.EasesAtMs(a, b) == calendar.Never {
 			t.Never++
 		}
 		t.pending = t.pending.Add(a.Pending())

@@ -91,6 +91,8 @@ type Cause struct {
 	// Nodes counts the nodes by why they do not take the container.
 	Nodes  []NodeCount `json:"nodes,omitempty"`
 	Master *Master     `json:"master,omitempty"`
+	// Window is set if the hour has a part in it.
+	Window *WindowEffect `json:"window,omitempty"`
 }
 
 // Amounts holds an amount for each resource type that has one.
@@ -167,7 +169,7 @@ func (r *Report) explain(w *wording, e scheduler.Explanation) {
 	}
 	for i := range e.Causes {
 		r.Causes = append(r.Causes, w.cause(&e.Causes[i]))
-		r.Never = r.Never || e.Causes[i].Never
+		r.Never = r.Never || r.Causes[i].Never
 	}
 	first := r.Causes[0]
 	r.Waiting, r.WaitingMs = true, w.cluster.NowMs()-e.SinceMs
@@ -204,6 +206,7 @@ func (w *wording) cause(from *scheduler.Cause) Cause {
 	if b.Code.Class() == scheduler.Starting {
 		cause.Master = w.master()
 	}
+	w.addWindow(&cause, from)
 	return cause
 }
 
@@ -253,7 +256,7 @@ func Sentence(c Cluster, id ids.App) string {
 	}
 	w := newWording(c, app)
 	w.brief = true
-	return w.sentence(b)
+	return w.sentenceByTheHour(b)
 }
 
 // Explain is Sentence in the form that cluster.Config takes.

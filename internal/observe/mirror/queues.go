@@ -36,6 +36,10 @@ func (b *builder) readQueues(settings *hadooprm.Settings) (result *queueconf.Res
 			b.unseen("The queue file, which cannot be used: %v.", err)
 		}
 	}
+	hasWindows := file != nil && file.Scheduler.Timetable != nil
+	if hasWindows {
+		file = file.During(0)
+	}
 	b.hasQueueFile = file != nil
 	var differences []string
 	switch b.Scheduler.Type {
@@ -53,6 +57,10 @@ func (b *builder) readQueues(settings *hadooprm.Settings) (result *queueconf.Res
 		return nil, fmt.Errorf("cannot read Hadoop's queues: %w", err)
 	}
 	b.reading.Queues = describeOrigin(file, differences)
+	if hasWindows {
+		b.reading.Queues += " The file's windows have no effect: Hadoop does not apply them."
+	}
+	result = result.During(0)
 	for _, q := range pathsOf(result.Scheduler) {
 		q.MaxPerApp, q.MaxWaitMs = resource.Vector{}, 0 // Hadoop does not honour clew's own keys
 	}

@@ -59,7 +59,8 @@ func valueOf[T any](r elementReader, e *conf.Element, fallback T, parse func(str
 	return value
 }
 
-func loadFair(l *loader) {
+// loadFair reads the file as it applies in some windows.
+func loadFair(l *loader, windows []string) *fair {
 	l.cluster()
 	fairPace(l)
 	l.Scheduler.Preemption = scheduler.Preemption{
@@ -77,6 +78,7 @@ func loadFair(l *loader) {
 	if l.Files.Main != "" {
 		f.readFile(r, l.Files)
 	}
+	f.overlay(windows)
 	f.readDefaults(r, l.Bool(fairPrefix+"sizebasedweight", false))
 	f.config.Root = f.build(r, &f.aboveRoot, "root")
 	f.config.Source = f.source
@@ -94,6 +96,7 @@ func loadFair(l *loader) {
 		}
 	}
 	l.Placement.Netgroups = acl.Netgroups(lists...)
+	return f
 }
 
 func fairPace(l *loader) {
@@ -162,7 +165,7 @@ func (f *fair) readFile(r elementReader, files Files) {
 func keep(r elementReader, fields map[string]*conf.Element, e *conf.Element, known, elsewhere []string, place string) {
 	name := strings.Replace(e.Name, "chedulingMode", "chedulingPolicy", 1) // the older spelling
 	switch {
-	case slices.Contains(known, name):
+	case slices.Contains(known, name), isWindowElement(name) && len(known) > 1: // not in a <user>
 		if earlier := fields[name]; earlier != nil {
 			r.warnf(earlier, "has no effect: the one on line %d replaces it", e.Line)
 		}

@@ -93,10 +93,12 @@ func parse(site *conf.Config, path string, memory *Files, optional bool) (*Resul
 	explain := l.explainUnread
 	switch policy {
 	case scheduler.Capacity:
-		explain = loadCapacity(l).explainUnread(l)
+		c := loadCapacity(l)
+		c.loadWindows(l)
+		explain = c.explainUnread(l)
 		l.Placement.Netgroups = capacityNetgroups(l)
 	case scheduler.Fair:
-		loadFair(l)
+		loadFair(l, nil).loadWindows(l)
 	default:
 		loadFIFO(l)
 	}

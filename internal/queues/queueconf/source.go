@@ -108,7 +108,16 @@ func (f *fair) source(setting scheduler.Setting, path, _, user string) scheduler
 		return sourceOf(f.keys, assignMultipleKey, assignMultipleKey, false)
 	}
 	own := func(name, fallback string, general ...*conf.Element) scheduler.Source {
-		return elementSource("<"+name+"> of "+path, fallback, append([]*conf.Element{f.field(path, name)}, general...)...)
+		elements, window := append([]*conf.Element{f.field(path, name)}, general...), ""
+		if e := cmp.Or(elements...); e != nil {
+			window, _ = windowOf(e.Name)
+		}
+		if window != "" {
+			name = WindowElement(InWindow(window, name))
+		}
+		source := elementSource("<"+name+"> of "+path, fallback, elements...)
+		source.Window = window
+		return source
 	}
 	switch setting {
 	case scheduler.SettingCapacity:

@@ -35,7 +35,7 @@ func Advise(result *queueconf.Result, nodes []NodeGroup) conf.Problems {
 	a.checkACLs(result.Site)
 	a.checkMappings()
 	a.checkRules()
-	return a.warnings
+	return adviseWindows(result, nodes, a.warnings)
 }
 
 func usesPartition(config *scheduler.QueueConfig, info scheduler.QueueInfo) bool {

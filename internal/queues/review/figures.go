@@ -30,6 +30,16 @@ func Diff(old, next *queueconf.Result, nodes []NodeGroup) []Change {
 }
 
 func diff(before, after *figures) []Change {
+	changes := plainDiff(before, after)
+	changes = append(changes, windowChanges(before, after, changes)...)
+	slices.SortStableFunc(changes, func(a, b Change) int {
+		return slices.Compare(strings.Split(a.Queue, "."), strings.Split(b.Queue, "."))
+	})
+	return changes
+}
+
+// plainDiff leaves windows aside.
+func plainDiff(before, after *figures) []Change {
 	changes := []Change{}
 	for _, id := range after.order {
 		// A queue that comes or goes is told by its main figures, not by all of them.
@@ -42,9 +52,6 @@ func diff(before, after *figures) []Change {
 			changes = append(changes, Change{id.queue, id.name, before.values[id], ""})
 		}
 	}
-	slices.SortStableFunc(changes, func(a, b Change) int {
-		return slices.Compare(strings.Split(a.Queue, "."), strings.Split(b.Queue, "."))
-	})
 	return changes
 }
 
@@ -60,6 +67,8 @@ type figures struct {
 	order  []figureID
 	values map[figureID]string
 	briefs map[figureID]brief
+	// variants are in the order of calendar.Combinations.
+	variants []variant
 }
 
 func (f *figures) has(queue string) bool {
@@ -102,6 +111,7 @@ func (m model) share(v resource.Vector, partition string) string {
 func figuresOf(result *queueconf.Result, nodes []NodeGroup) *figures {
 	f := &figures{model: newModel(result, nodes), values: map[figureID]string{}, briefs: map[figureID]brief{}}
 	f.cluster()
+	f.addWindows(result, nodes)
 	for q := range f.Queues() {
 		f.put(q.Path(), "queue", kind(q.Config(), q.IsLeaf()))
 		for _, partition := range f.Partitions() {

@@ -87,9 +87,9 @@ func Assume(configs ...*scheduler.Config) []NodeGroup {
 	return groups
 }
 
-// Build returns an idle scheduler with the given nodes.
+// Build returns an idle scheduler with the given nodes. It keeps to the windows that config has in force.
 func Build(config *scheduler.Config, nodes []NodeGroup) *scheduler.Scheduler {
-	s := scheduler.New(config, 1)
+	s := scheduler.New(config.Fixed(), 1)
 	for i, group := range nodes {
 		if group.Label != "" {
 			s.SetLabel(group.Label, true)

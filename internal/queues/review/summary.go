@@ -104,6 +104,8 @@ func clause(c Change, was, is brief) string {
 		return "the queue is removed"
 	case c.Figure == "can be preempted" && c.Old != "" && c.New != "":
 		return choose(c.New == "true", "containers can now be preempted", "containers can no longer be preempted")
+	case c.New == "" && isWindowFigure(c.Figure):
+		return c.Figure + " is removed"
 	case c.New == "":
 		return choose(strings.HasPrefix(c.Figure, "placement rule"), c.Figure+" is removed", "")
 	case c.Old == "":
@@ -122,6 +124,7 @@ func subjectOf(figure string) string {
 		{"can be", "whether it can be"},
 		{"rules override", "whether rules override"},
 		{"placement rule", "placement rule"},
+		{"window ", "window "},
 	} {
 		if rest, ok := strings.CutPrefix(figure, r[0]); ok {
 			return r[1] + strings.TrimSuffix(rest, " after")

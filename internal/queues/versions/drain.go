@@ -40,8 +40,10 @@ func (d drainingQueues) onto(plain *queueconf.Result) *queueconf.Result {
 	if len(d) == 0 {
 		return plain
 	}
-	result, config := *plain, *plain.Scheduler
-	result.Scheduler, config.Root = &config, d.below("root", config.Root, slices.Sorted(maps.Keys(d)))
+	result := *plain
+	result.Scheduler = plain.Scheduler.WithRoots(func(root *scheduler.QueueConfig) *scheduler.QueueConfig {
+		return d.below("root", root, slices.Sorted(maps.Keys(d)))
+	})
 	return &result
 }
 

@@ -45,9 +45,18 @@ func ConfigOf(queues *queueconf.Result) *Config {
 	if path := c.Properties[ruleFileKey]; path != "" && c.Properties[ruleTextKey] == "" {
 		c.Properties[ruleTextKey] = decoded(files.Content[site.Path(strings.TrimSpace(path))])
 	}
+	if queues.Scheduler.Timetable == nil {
+		c.dropWindows()
+	}
 	delete(c.Properties, ruleFileKey)
 	delete(c.Properties, allocationFileKey)
 	return c
+}
+
+// dropWindows is for the files of a cluster that does not apply their windows, so that no replay of it does.
+func (c *Config) dropWindows() {
+	maps.DeleteFunc(c.Properties, func(key, _ string) bool { return queueconf.IsWindowKey(key) })
+	c.Allocations = queueconf.WithoutWindowElements(c.Allocations)
 }
 
 func decoded(data []byte) string {

@@ -9,7 +9,7 @@ import (
 )
 
 // logEvents logs the turns in the life of applications and nodes. Containers are too many.
-func (rm *ResourceManager) logEvents(_ *driver.View, events []cluster.Event) {
+func (rm *ResourceManager) logEvents(v *driver.View, events []cluster.Event) {
 	for i := range events {
 		switch e := &events[i]; e.Kind {
 		case cluster.AppSubmitted:
@@ -52,6 +52,11 @@ func (rm *ResourceManager) logEvents(_ *driver.View, events []cluster.Event) {
 			}
 		case cluster.QueuesConfigured:
 			rm.log.Info("queues reconfigured")
+		case cluster.WindowsChanged:
+			config := v.Scheduler().Config()
+			if config.Timetable != nil { // the same batch may have replaced it
+				rm.log.Info("windows changed", "now", why.WindowsSentence(config, e.AtMs))
+			}
 		}
 	}
 }

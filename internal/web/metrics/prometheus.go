@@ -82,6 +82,7 @@ func (m *Metrics) prometheus(r *route.Request) error {
 		w.Gauge("clew_store_failing", "1 while the recovery store cannot be written, and submissions are refused.").
 			Sample(promtext.OneIf(r.Health().StoreErr() != nil))
 		writeCluster(w, s)
+		writeWindows(w, s)
 		writeQueues(w, s, m.maxQueues)
 		for _, source := range m.sources {
 			source(r, w)

@@ -53,7 +53,7 @@ func (g *glossary) sections() []Section {
 	default:
 		sections = []Section{{"Use now", slices.Concat(g.use(), g.demand())}, {"Limits on one container or application", g.singleLimits()}}
 	}
-	return slices.DeleteFunc(sections, func(s Section) bool { return len(s.Figures) == 0 })
+	return slices.DeleteFunc(g.withWindows(sections), func(s Section) bool { return len(s.Figures) == 0 })
 }
 
 func figure(name, value, meaning string) Figure { return Figure{name, value, meaning, nil} }

@@ -47,6 +47,8 @@ type Tree struct {
 	Partitions []string         `json:"partitions"`
 	Total      resource.Amounts `json:"total"`
 	Queues     []Queue          `json:"queues"`
+	// Windows is set if the configuration has any.
+	Windows *why.Windows `json:"windows,omitempty"`
 	// Reading is set if the cluster runs Hadoop's ResourceManager.
 	Reading *why.Reading `json:"reading,omitempty"`
 
@@ -79,6 +81,7 @@ func (a api) tree(r *route.Request, top string, detail figures.Detail) (*Tree, e
 		return nil, err
 	}
 	t.Scheduler, t.MemoryOnly, t.Queues = t.config.Policy.String(), t.config.MemoryOnly, []Queue{}
+	t.Windows = why.WindowsAt(t.config, t.NowMs)
 	for q := range t.top.All() {
 		if p := q.In(partition); p != nil {
 			t.Queues = append(t.Queues, queueRow(t.config, q, p))

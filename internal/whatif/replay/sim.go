@@ -133,10 +133,13 @@ func (s *sim) playUntil(ctx context.Context, untilMs int64) error {
 		}
 		plannedMs := s.agenda.nextMs()
 		nextMs := max(min(plannedMs, s.cluster.NextDeadlineMs()), s.nowMs)
+		if s.submitted == 0 && s.setup.Queues.Scheduler.Timetable != nil {
+			nextMs = max(nextMs, s.header.FromMs) // the clock starts in 1970, and need not stop at each window since
+		}
 		if plannedMs != cluster.Never {
 			busyMs = nextMs
 		}
-		if untilMs == cluster.Never && (len(s.apps) == 0 || nextMs-busyMs > stuckAfterMs) {
+		if untilMs == cluster.Never && (len(s.apps) == 0 || nextMs-busyMs > s.patienceMs()) {
 			return nil
 		}
 		s.begin(min(nextMs, untilMs))
@@ -147,6 +150,15 @@ func (s *sim) playUntil(ctx context.Context, untilMs int64) error {
 			return ctx.Err()
 		}
 	}
+}
+
+// patienceMs is stuckAfterMs, or long enough for a window to let an application go on.
+func (s *sim) patienceMs() int64 {
+	table := s.setup.Queues.Scheduler.Timetable
+	if table == nil {
+		return stuckAfterMs
+	}
+	return stuckAfterMs + table.CycleMs()
 }
 
 // begin opens a batch, and carries out the plans that are due.

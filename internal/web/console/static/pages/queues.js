@@ -4,6 +4,7 @@ import {MEMORY, typeName, typesOf} from '../lib/format.js';
 import {card, choice, heading, notice, pager, searchBox} from '../lib/parts.js';
 import {legend, partitionChoice, queueTable} from '../lib/queues.js';
 import {refresh} from '../lib/router.js';
+import {windowsCard} from '../lib/windows.js';
 
 const limit = 200;
 
@@ -42,6 +43,7 @@ export default {
         partitionChoice(tree.partitions)),
       h('div.stack', tree.memoryOnly && type && type !== MEMORY && notice('info', `Only memory counts under DefaultResourceCalculator, so no queue is limited in ${typeName(type).toLowerCase()}.`)),
       card(null, [queueTable(tree, rows.slice(page.offset, page.offset + limit), {type, own: scale === 'own', indent: q ? undefined : indent}), pager(page)], legend()),
+      windowsCard(tree.windows),
     ];
   },
 };
