@@ -211,6 +211,7 @@ func TestEveryFieldIsExportedOrDerived(t *testing.T) {
 // notState are the structs that only derived and idle fields hold, with all that is in them.
 var notState = strings.Fields(`
 	cluster.Config cluster.Effects cluster.AppReport cluster.lookup cluster.ContainerStatus cluster.owedReply
+	scheduler.windowState
 	scheduler.Config scheduler.traits scheduler.Episode scheduler.calculator scheduler.shape scheduler.tally
 	scheduler.quota scheduler.index scheduler.entry scheduler.bound scheduler.lineKey scheduler.runningLimitKey`)
 

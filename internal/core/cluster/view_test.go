@@ -3,6 +3,7 @@ package cluster
 import (
 	"testing"
 
+	"github.com/clew-project/clew/internal/core/calendar"
 	"github.com/clew-project/clew/internal/core/ids"
 	"github.com/clew-project/clew/test/reads"
 )
@@ -31,5 +32,5 @@ func (s *simulation) letRead() {
 	v := s.rm.View()
 	v.Scheduler().QueueUsage(v.Scheduler().Queue("root"))
 	master := ids.Container{Attempt: ids.Attempt{App: appID(s.submitted), Seq: 1}, Seq: s.epoch<<ids.EpochShift | 1}
-	s.reader.Maybe(100, v, "", "root.a", s.nowMs, master, AppRunning)
+	s.reader.Maybe(100, v, "", "root.a", s.nowMs, master, calendar.Set(0), AppRunning)
 }

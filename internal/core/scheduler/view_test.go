@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/clew-project/clew/internal/core/calendar"
 	"github.com/clew-project/clew/test/reads"
 )
 
@@ -50,5 +51,5 @@ func (w *world) readAtRandom(reader *reads.Reader) {
 	for _, a := range w.apps {
 		v.FirstBlocker(a)
 	}
-	reader.Maybe(40, v, "", "x", "y", "root.a", "c", w.nowMs)
+	reader.Maybe(40, v, "", "x", "y", "root.a", "c", calendar.Set(0), w.nowMs)
 }

@@ -36,8 +36,8 @@ func (c *Config) Fixed() *Config {
 	return &fixed
 }
 
-// WithRoots returns the configuration with its tree, and that of each combination of windows, replaced by an edit.
-func (c *Config) WithRoots(edit func(root *QueueConfig) *QueueConfig) *Config {
+// WithRoots returns a configuration with its tree, and that of each combination of windows, replaced by an edit.
+func WithRoots(c *Config, edit func(root *QueueConfig) *QueueConfig) *Config {
 	next := *c
 	next.Root = edit(c.Root)
 	if c.Timetable == nil {

@@ -12,7 +12,7 @@ import (
 // the settings of other windows. It has only the queues that are wanted, and their siblings, which they share with.
 func (s *Scheduler) idleDuring(windows calendar.Set, p *partition, wanted func(path string) bool) *Scheduler {
 	cfg := s.cfg.During(windows).Fixed()
-	cfg = cfg.WithRoots(func(root *QueueConfig) *QueueConfig { return pruned(root, root.Name, wanted) })
+	cfg = WithRoots(cfg, func(root *QueueConfig) *QueueConfig { return pruned(root, root.Name, wanted) })
 	idle := New(cfg, s.nowMs)
 	idle.addDynamicQueues(s.root, wanted)
 	if p != s.home {
@@ -73,8 +73,8 @@ var movesWithWindows = []Code{
 	QueueMaximum, AncestorMaximum, QueueAMLimit, UserAMLimit, UserLimit, GuaranteeLent, ClusterFull,
 }
 
-// EasesAtMs returns when other windows will next allow more of what a blocker lacks, or calendar.Never.
-func (v View) EasesAtMs(a *App, b *Blocker) int64 {
+// WindowEasesAtMs returns when other windows will next allow more of what a blocker lacks, or calendar.Never.
+func (v View) WindowEasesAtMs(a *App, b *Blocker) int64 {
 	s := v.s
 	p, path := s.byLabel[b.Partition], a.queue.path
 	if s.cfg.Timetable == nil || p == nil || !slices.Contains(movesWithWindows, b.Code) {

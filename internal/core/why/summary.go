@@ -98,7 +98,7 @@ func All(c Cluster) *Summary {
 		}
 		summary.Apps++
 		t.Apps++
-		if b.Never && s.EasesAtMs(a, b) == calendar.Never {
+		if b.Never && s.WindowEasesAtMs(a, b) == calendar.Never {
 			t.Never++
 		}
 		t.pending = t.pending.Add(a.Pending())

@@ -100,7 +100,7 @@ type WindowEffect struct {
 // windowEffect returns nil if no other hour allows more.
 func (w *wording) windowEffect(b *scheduler.Blocker) *WindowEffect {
 	s := w.cluster.Scheduler()
-	easesMs := s.EasesAtMs(w.scheduled, b)
+	easesMs := s.WindowEasesAtMs(w.scheduled, b)
 	if easesMs == calendar.Never {
 		return nil
 	}

@@ -41,7 +41,7 @@ func (d drainingQueues) onto(plain *queueconf.Result) *queueconf.Result {
 		return plain
 	}
 	result := *plain
-	result.Scheduler = plain.Scheduler.WithRoots(func(root *scheduler.QueueConfig) *scheduler.QueueConfig {
+	result.Scheduler = scheduler.WithRoots(plain.Scheduler, func(root *scheduler.QueueConfig) *scheduler.QueueConfig {
 		return d.below("root", root, slices.Sorted(maps.Keys(d)))
 	})
 	return &result

@@ -9,6 +9,7 @@ import (
 
 	"github.com/clew-project/clew/internal/base/human"
 	"github.com/clew-project/clew/internal/base/stats"
+	"github.com/clew-project/clew/internal/queues/queueconf"
 	"github.com/clew-project/clew/internal/record/sla"
 	"github.com/clew-project/clew/internal/record/trace"
 )
@@ -132,11 +133,8 @@ func (s *sim) accuracy() *Accuracy {
 // one more is played for that alone. The first setup stands in if the trace does not say, or cannot be played so.
 func (d *driver) prepareCheck(header *trace.Header) {
 	d.sims[0].checker = &checker{queues: map[string]*checkedQueue{}}
-	if header.Config == nil {
-		return
-	}
-	queues, err := header.Config.Load()
-	if err != nil {
+	queues := d.recordedQueues(header)
+	if queues == nil {
 		return
 	}
 	config := trace.ConfigOf(queues)
@@ -153,6 +151,19 @@ func (d *driver) prepareCheck(header *trace.Header) {
 		d.control = s
 	}
 	s.checker, s.asRecorded = &checker{queues: map[string]*checkedQueue{}}, true
+}
+
+// recordedQueues returns the configuration that the trace was made under, or nil if nothing is known of it.
+func (d *driver) recordedQueues(header *trace.Header) *queueconf.Result {
+	if header.Config != nil {
+		queues, _ := header.Config.Load()
+		return queues
+	}
+	first := d.sims[0].setup
+	if header.FromHadoop() != nil && first.Queues.Scheduler.Timetable != nil && first.Nodes == nil {
+		return first.Queues.During(0) // Hadoop applied no windows, whatever its file had
+	}
+	return nil
 }
 
 func (d *driver) accuracy() *Accuracy {
