@@ -75,7 +75,7 @@ func TestConsole(t *testing.T) {
 	})
 	step("an opened row stays with its entry", func() {
 		evaluate[bool](b, `{
-			const base = document.querySelector('script[type=module]').src;
+			const base = document.querySelector('link[rel=icon]').href;
 			Promise.all(['dom', 'parts'].map(name => import(new URL('lib/' + name + '.js', base)))).then(([{h, patch}, {table}]) => {
 				const list = rows => h('div', table([['', row => h('details', row)]], rows, '', {key: row => row, most: 3}));
 				const shown = list(['b', 'c']);

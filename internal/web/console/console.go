@@ -4,8 +4,10 @@ package console
 
 import (
 	"bytes"
+	"compress/gzip"
 	"crypto/sha256"
 	"embed"
+	"encoding/base64"
 	"encoding/hex"
 	"fmt"
 	"io/fs"
@@ -24,8 +26,10 @@ import (
 //go:embed static
 var files embed.FS
 
-// policy lets a page load nothing from elsewhere, and makes any use of text as markup an error.
-const policy = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+// policy lets a page load nothing from elsewhere, and makes any use of text as markup an error. It takes the hashes
+// of the script and the style sheet that are part of the page.
+const policy = "default-src 'self'; script-src 'self' '%s'; style-src 'self' '%s'; base-uri 'none'; " +
+	"form-action 'self'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
 var contentTypes = map[string]string{
 	".html": "text/html; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8", ".svg": "image/svg+xml",
@@ -55,10 +59,12 @@ const observerIndex = "observer.html"
 // A site is every file of the console, and a name that changes with any of them.
 type site struct {
 	files map[string][]byte
-	build string
+	// packed has the first pages, compressed.
+	packed        map[string][]byte
+	build, policy string
 }
 
-var current = sync.OnceValue(func() site {
+var current = sync.OnceValues(func() (*site, error) {
 	all := map[string][]byte{"charts.js": []byte(report.Script), "charts.css": []byte(report.ChartStyle)}
 	top, _ := fs.Glob(files, "static/*.*") // Neither a valid pattern nor an embedded file can fail.
 	below, _ := fs.Glob(files, "static/*/*")
@@ -74,22 +80,56 @@ var current = sync.OnceValue(func() site {
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		sum.Write(all[name])
 	}
-	build := hex.EncodeToString(sum.Sum(nil)[:8])
-	all["index.html"] = bytes.ReplaceAll(all["index.html"], []byte("BUILD"), []byte(build))
-	all[observerIndex] = bytes.Replace(all["index.html"], []byte("<html"), []byte("<html data-observing"), 1)
-	return site{all, build}
+	s := &site{files: all, packed: map[string][]byte{}, build: hex.EncodeToString(sum.Sum(nil)[:8])}
+	return s, s.fillIndex()
 })
 
-// serve lets a browser keep a file for good if its address names this build, so that later visits fetch only figures.
+// fillIndex puts the script and the style sheet into the first page, which can then ask for its figures at once.
+func (s *site) fillIndex() error {
+	script, err := link(s.files, "/console/"+s.build, "main.js")
+	if err != nil {
+		return err
+	}
+	style := string(s.files["style.css"])
+	s.policy = fmt.Sprintf(policy, hashOf(script), hashOf(style))
+	index := strings.NewReplacer("BUILD", s.build, "/* style.css */", style, "/* main.js */", script).
+		Replace(string(s.files["index.html"]))
+	for name, page := range map[string]string{
+		"index.html": index, observerIndex: strings.Replace(index, "<html", "<html data-observing", 1),
+	} {
+		var packed bytes.Buffer
+		zip := gzip.NewWriter(&packed)
+		_, _ = zip.Write([]byte(page)) // The target is memory.
+		_ = zip.Close()
+		s.files[name], s.packed[name] = []byte(page), packed.Bytes()
+	}
+	return nil
+}
+
+func hashOf(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return "sha256-" + base64.StdEncoding.EncodeToString(sum[:])
+}
+
+// serve lets a browser keep a file for good if its address names this build.
 func serve(r *route.Request, name string) error {
-	content, header := current().files[name], r.Writer.Header()
+	s, err := current()
+	if err != nil {
+		return err
+	}
+	content, header := s.files[name], r.Writer.Header()
 	if content == nil {
 		return route.NotFound("the console has no file %.100q", name)
 	}
-	if r.PathValue("build") == current().build {
+	if r.PathValue("build") == s.build {
 		header.Set("Cache-Control", "private, max-age=31536000, immutable")
 	}
-	header.Set("Content-Security-Policy", policy)
+	if s.packed[name] != nil && strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
+		content = s.packed[name]
+		header.Set("Content-Encoding", "gzip")
+		header.Set("Vary", "Accept-Encoding")
+	}
+	header.Set("Content-Security-Policy", s.policy)
 	header.Set("Referrer-Policy", "no-referrer")
 	r.Send(http.StatusOK, contentTypes[path.Ext(name)], content)
 	return nil

@@ -14,9 +14,6 @@ import (
 )
 
 func TestTheConsoleSpellsDurationsAsTheCommandsDo(t *testing.T) {
-	if _, err := exec.LookPath("node"); err != nil {
-		t.Skip("node is not installed")
-	}
 	var lengths []int64
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, edge := range []int64{human.SecondMs, human.MinuteMs, human.HourMs, 2 * human.DayMs, 400 * human.DayMs} {
@@ -28,16 +25,9 @@ func TestTheConsoleSpellsDurationsAsTheCommandsDo(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	node := exec.CommandContext(ctx, "node", "--input-type=module")
-	script := fmt.Sprintf("%s\nconsole.log(%s.map(duration).join(' '));", current().files["lib/format.js"], list)
-	node.Stdin = strings.NewReader(script)
-	node.Stderr = t.Output()
-	out, err := node.Output()
-	spelled := strings.Fields(string(out))
-	if err != nil || len(spelled) != len(lengths) {
-		t.Fatalf("node spelled %d of %d durations: %v", len(spelled), len(lengths), err)
+	spelled := spell(t, "duration", list)
+	if len(spelled) != len(lengths) {
+		t.Fatalf("node spelled %d of %d durations", len(spelled), len(lengths))
 	}
 	for i, ms := range lengths {
 		want := human.Duration(ms)
@@ -45,4 +35,35 @@ func TestTheConsoleSpellsDurationsAsTheCommandsDo(t *testing.T) {
 			t.Fatalf("%d ms is %s in the console, and %s in Go", ms, spelled[i], want)
 		}
 	}
+}
+
+func TestNumbersAndTimesAreSpelledAsTheBrowsersLocalesWould(t *testing.T) {
+	const differs = `n => number(n) !== n.toLocaleString('en', {maximumFractionDigits: n < 100 ? 1 : 0}) ||
+		time(n * 1e6) !== new Date(n * 1e6).toLocaleString('sv')`
+	got := strings.Join(spell(t, differs, []byte("[0, 0.04, 1.26, 99.96, 100.5, 999.5, 1234, 1234567]")), " ")
+	if got != strings.TrimSpace(strings.Repeat("false ", 8)) {
+		t.Errorf("which of them differ: %s", got)
+	}
+}
+
+// spell maps a JSON list by a function that may use those of format.js.
+func spell(t *testing.T, function string, list []byte) []string {
+	if _, err := exec.LookPath("node"); err != nil {
+		t.Skip("node is not installed")
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	node := exec.CommandContext(ctx, "node", "--input-type=module")
+	source, err := files.ReadFile("static/lib/format.js")
+	if err != nil {
+		t.Fatal(err)
+	}
+	script := fmt.Sprintf("%s\nconsole.log(%s.map(%s).join(' '));", source, list, function)
+	node.Stdin = strings.NewReader(script)
+	node.Stderr = t.Output()
+	out, err := node.Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.Fields(string(out))
 }

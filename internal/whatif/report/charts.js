@@ -37,8 +37,22 @@ function amount(resource, value) {
   return `${Number(value.toFixed(1))}${resource === "memory-mb" ? "MGTP"[unit] : ""}`;
 }
 
+const months = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sept", "Oct", "Nov", "Dec"];
+
+/**
+ * The reader's own zone needs no Intl, which is slow to start and slow for each step.
+ * @type {Frame["clock"]}
+ */
+function localClock(ms) {
+  const at = new Date(ms);
+  const parts = [at.getHours(), at.getMinutes(), at.getSeconds()].slice(0, at.getSeconds() ? 3 : 2);
+  const time = parts.map((part) => String(part).padStart(2, "0")).join(":");
+  return { day: `${at.getDate()} ${months[at.getMonth()]}`, time, hour: at.getHours() };
+}
+
 /** @param {string | undefined} timeZone @returns {Frame["clock"]} */
 function clockIn(timeZone) {
+  if (!timeZone) return localClock;
   let format;
   try {
     format = new Intl.DateTimeFormat("en-GB", { timeZone, month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" });

@@ -4,8 +4,14 @@
 
 export const MEMORY = 'memory-mb';
 
-/** @param {number} value @returns {string} */
-export const number = value => (value ?? 0).toLocaleString('en', {maximumFractionDigits: value < 100 ? 1 : 0});
+/**
+ * Numbers and times are spelled here because the first use of the browser's locales takes longer than a whole page.
+ * @param {number} value @returns {string} such as 1,234 or 12.5
+ */
+export function number(value) {
+  const scale = value < 100 ? 10 : 1;
+  return String(Math.round((value ?? 0) * scale) / scale).replace(/\B(?=(\d{3})+(?!\d))/g, ',');
+}
 
 /** @param {number} n @param {string} noun @returns {string} */
 export const plural = (n, noun) => `${number(n)} ${noun}${n === 1 ? '' : 's'}`;
@@ -75,8 +81,10 @@ function twoUnits(count, perLarge, large, small) {
 /** @param {number} ms of the epoch @returns {string} in the browser's zone, with the date unless it is today */
 export function time(ms) {
   const at = new Date(ms);
-  const clock = at.toLocaleTimeString('en-GB');
-  return at.toDateString() === new Date().toDateString() ? clock : `${at.toLocaleDateString('en-CA')} ${clock}`;
+  const two = (/** @type {number} */ n) => String(n).padStart(2, '0');
+  const dateOf = (/** @type {Date} */ day) => `${day.getFullYear()}-${two(day.getMonth() + 1)}-${two(day.getDate())}`;
+  const clock = [at.getHours(), at.getMinutes(), at.getSeconds()].map(two).join(':');
+  return dateOf(at) === dateOf(new Date()) ? clock : `${dateOf(at)} ${clock}`;
 }
 
 /** @param {string} word such as RUNNING @returns {string} */
