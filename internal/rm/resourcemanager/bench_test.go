@@ -21,7 +21,7 @@ import (
 	"github.com/clew-project/clew/internal/queues/queueconf"
 )
 
-func startQuiet(b *testing.B, dataDir string) (*ResourceManager, *Session) {
+func startQuiet(b *testing.B, dataDir string, changes ...func(*Options)) (*ResourceManager, *Session) {
 	site := conf.Of(props{
 		"yarn.scheduler.skip.node.multiplier": "1000", queueconf.CapacityPrefix + "maximum-am-resource-percent": "1",
 		queueconf.CapacityPrefix + "maximum-applications": "1000000", queueconf.CapacityPrefix + "root.default.ordering-policy": "fair",
@@ -29,7 +29,11 @@ func startQuiet(b *testing.B, dataDir string) (*ResourceManager, *Session) {
 	for _, service := range []conf.RMService{conf.RMClient, conf.RMScheduler, conf.RMTracker, conf.RMAdmin, conf.RMWeb} {
 		site.Set(service.Key, "127.0.0.1:0")
 	}
-	rm, err := Start(Options{Conf: site, DataDir: dataDir, Log: slog.New(slog.DiscardHandler)})
+	options := Options{Conf: site, DataDir: dataDir, Log: slog.New(slog.DiscardHandler)}
+	for _, change := range changes {
+		change(&options)
+	}
+	rm, err := Start(options)
 	check(b, err)
 	b.Cleanup(func() { rm.Close() })
 	session, err := rm.As(users.Self(), "", netip.Addr{})
