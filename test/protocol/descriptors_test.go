@@ -35,6 +35,9 @@ var descriptorClasses = strings.Fields(`
 // firstExtension is where the numbers of clew's own fields begin, which Hadoop ignores.
 const firstExtension = 10_000
 
+// ownTypes are the types that only those fields have.
+var ownTypes = map[string]bool{"ContainerUse": true, "NodeLending": true, "LendingState": true}
+
 // facts holds one sentence for each thing in some descriptors that decides the bytes on the wire or their meaning.
 type facts map[string]bool
 
@@ -45,6 +48,9 @@ func short(name string) string {
 
 func (f facts) addTypes(messages []*descriptorpb.DescriptorProto, enums []*descriptorpb.EnumDescriptorProto) {
 	for _, enum := range enums {
+		if ownTypes[enum.GetName()] {
+			continue
+		}
 		// The first value is the default, so its place counts.
 		f[fmt.Sprintf("enum %s starts with %s", short(enum.GetName()), enum.Value[0].GetName())] = true
 		for _, value := range enum.Value {
@@ -52,6 +58,9 @@ func (f facts) addTypes(messages []*descriptorpb.DescriptorProto, enums []*descr
 		}
 	}
 	for _, message := range messages {
+		if ownTypes[message.GetName()] {
+			continue
+		}
 		f["message "+short(message.GetName())] = true
 		for _, field := range message.Field {
 			if field.GetNumber() >= firstExtension {

@@ -2859,6 +2859,7 @@ type ContainerUse struct {
 	MemoryMbSeconds *int64                 `protobuf:"varint,3,opt,name=memory_mb_seconds,json=memoryMbSeconds" json:"memory_mb_seconds,omitempty"`
 	CpuMs           *int64                 `protobuf:"varint,4,opt,name=cpu_ms,json=cpuMs" json:"cpu_ms,omitempty"`
 	MeasuredMs      *int64                 `protobuf:"varint,5,opt,name=measured_ms,json=measuredMs" json:"measured_ms,omitempty"` // the time that the two sums cover
+	HeapMb          *int64                 `protobuf:"varint,6,opt,name=heap_mb,json=heapMb" json:"heap_mb,omitempty"`             // the last -Xmx in its command, if that has one
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -2924,6 +2925,13 @@ func (x *ContainerUse) GetCpuMs() int64 {
 func (x *ContainerUse) GetMeasuredMs() int64 {
 	if x != nil && x.MeasuredMs != nil {
 		return *x.MeasuredMs
+	}
+	return 0
+}
+
+func (x *ContainerUse) GetHeapMb() int64 {
+	if x != nil && x.HeapMb != nil {
+		return *x.HeapMb
 	}
 	return 0
 }
@@ -3104,14 +3112,15 @@ const file_yarnpb_records_proto_rawDesc = "" +
 	"\x14container_attributes\x18\a \x03(\v2\x1a.clew.yarn.StringStringMapR\x13containerAttributes\x12L\n" +
 	"\x13container_sub_state\x18\b \x01(\x0e2\x1c.clew.yarn.ContainerSubStateR\x11containerSubState\x12*\n" +
 	"\x03use\x18\x90N \x01(\v2\x17.clew.yarn.ContainerUseR\x03use\x12\x19\n" +
-	"\aevicted\x18\x91N \x01(\bR\aevicted\"\xb5\x01\n" +
+	"\aevicted\x18\x91N \x01(\bR\aevicted\"\xce\x01\n" +
 	"\fContainerUse\x12\x1b\n" +
 	"\tmemory_mb\x18\x01 \x01(\x03R\bmemoryMb\x12$\n" +
 	"\x0epeak_memory_mb\x18\x02 \x01(\x03R\fpeakMemoryMb\x12*\n" +
 	"\x11memory_mb_seconds\x18\x03 \x01(\x03R\x0fmemoryMbSeconds\x12\x15\n" +
 	"\x06cpu_ms\x18\x04 \x01(\x03R\x05cpuMs\x12\x1f\n" +
 	"\vmeasured_ms\x18\x05 \x01(\x03R\n" +
-	"measuredMs*\x1e\n" +
+	"measuredMs\x12\x17\n" +
+	"\aheap_mb\x18\x06 \x01(\x03R\x06heapMb*\x1e\n" +
 	"\rResourceTypes\x12\r\n" +
 	"\tCOUNTABLE\x10\x00*2\n" +
 	"\rExecutionType\x12\x0e\n" +

@@ -1898,6 +1898,11 @@ func (m *ContainerUse) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.HeapMb != nil {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(*m.HeapMb))
+		i--
+		dAtA[i] = 0x30
+	}
 	if m.MeasuredMs != nil {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(*m.MeasuredMs))
 		i--
@@ -2682,6 +2687,9 @@ func (m *ContainerUse) SizeVT() (n int) {
 	}
 	if m.MeasuredMs != nil {
 		n += 1 + protohelpers.SizeOfVarint(uint64(*m.MeasuredMs))
+	}
+	if m.HeapMb != nil {
+		n += 1 + protohelpers.SizeOfVarint(uint64(*m.HeapMb))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -7724,6 +7732,26 @@ func (m *ContainerUse) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.MeasuredMs = &v
+		case 6:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field HeapMb", wireType)
+			}
+			var v int64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.HeapMb = &v
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -277,6 +277,7 @@ type NMContainerStatus struct {
 	ExecutionType       *ExecutionType         `protobuf:"varint,10,opt,name=executionType,enum=clew.yarn.ExecutionType,def=1" json:"executionType,omitempty"`
 	AllocationRequestId *int64                 `protobuf:"varint,11,opt,name=allocation_request_id,json=allocationRequestId,def=-1" json:"allocation_request_id,omitempty"`
 	AllocationTags      []string               `protobuf:"bytes,12,rep,name=allocation_tags,json=allocationTags" json:"allocation_tags,omitempty"`
+	Use                 *ContainerUse          `protobuf:"bytes,10000,opt,name=use" json:"use,omitempty"` // clew's own
 	unknownFields       protoimpl.UnknownFields
 	sizeCache           protoimpl.SizeCache
 }
@@ -398,6 +399,13 @@ func (x *NMContainerStatus) GetAllocationRequestId() int64 {
 func (x *NMContainerStatus) GetAllocationTags() []string {
 	if x != nil {
 		return x.AllocationTags
+	}
+	return nil
+}
+
+func (x *NMContainerStatus) GetUse() *ContainerUse {
+	if x != nil {
+		return x.Use
 	}
 	return nil
 }
@@ -1409,7 +1417,7 @@ const file_yarnpb_tracker_proto_rawDesc = "" +
 	" \x03(\v2\x1f.clew.yarn.LogAggregationReportR\x1clogAggregationReportsForApps\x125\n" +
 	"\n" +
 	"nodeStatus\x18\f \x01(\v2\x15.clew.yarn.NodeStatusR\n" +
-	"nodeStatus\"\xed\x04\n" +
+	"nodeStatus\"\x99\x05\n" +
 	"\x11NMContainerStatus\x129\n" +
 	"\fcontainer_id\x18\x01 \x01(\v2\x16.clew.yarn.ContainerIdR\vcontainerId\x12B\n" +
 	"\x0fcontainer_state\x18\x02 \x01(\x0e2\x19.clew.yarn.ContainerStateR\x0econtainerState\x12/\n" +
@@ -1424,7 +1432,8 @@ const file_yarnpb_tracker_proto_rawDesc = "" +
 	" \x01(\x0e2\x18.clew.yarn.ExecutionType:\n" +
 	"GUARANTEEDR\rexecutionType\x126\n" +
 	"\x15allocation_request_id\x18\v \x01(\x03:\x02-1R\x13allocationRequestId\x12'\n" +
-	"\x0fallocation_tags\x18\f \x03(\tR\x0eallocationTags\"B\n" +
+	"\x0fallocation_tags\x18\f \x03(\tR\x0eallocationTags\x12*\n" +
+	"\x03use\x18\x90N \x01(\v2\x17.clew.yarn.ContainerUseR\x03use\"B\n" +
 	"\n" +
 	"NodeLabels\x124\n" +
 	"\n" +
@@ -1568,13 +1577,14 @@ var file_yarnpb_tracker_proto_goTypes = []any{
 	(ContainerState)(0),                   // 21: clew.yarn.ContainerState
 	(*Priority)(nil),                      // 22: clew.yarn.Priority
 	(ExecutionType)(0),                    // 23: clew.yarn.ExecutionType
-	(*NodeLabel)(nil),                     // 24: clew.yarn.NodeLabel
-	(LogAggregationStatus)(0),             // 25: clew.yarn.LogAggregationStatus
-	(*ContainerStatus)(nil),               // 26: clew.yarn.ContainerStatus
-	(*ResourceUtilization)(nil),           // 27: clew.yarn.ResourceUtilization
-	(*Container)(nil),                     // 28: clew.yarn.Container
-	(*SignalContainerRequest)(nil),        // 29: clew.yarn.SignalContainerRequest
-	(*Token)(nil),                         // 30: clew.yarn.Token
+	(*ContainerUse)(nil),                  // 24: clew.yarn.ContainerUse
+	(*NodeLabel)(nil),                     // 25: clew.yarn.NodeLabel
+	(LogAggregationStatus)(0),             // 26: clew.yarn.LogAggregationStatus
+	(*ContainerStatus)(nil),               // 27: clew.yarn.ContainerStatus
+	(*ResourceUtilization)(nil),           // 28: clew.yarn.ResourceUtilization
+	(*Container)(nil),                     // 29: clew.yarn.Container
+	(*SignalContainerRequest)(nil),        // 30: clew.yarn.SignalContainerRequest
+	(*Token)(nil),                         // 31: clew.yarn.Token
 }
 var file_yarnpb_tracker_proto_depIdxs = []int32{
 	17, // 0: clew.yarn.RegisterNodeManagerRequest.node_id:type_name -> clew.yarn.NodeId
@@ -1590,49 +1600,50 @@ var file_yarnpb_tracker_proto_depIdxs = []int32{
 	18, // 10: clew.yarn.NMContainerStatus.resource:type_name -> clew.yarn.Resource
 	22, // 11: clew.yarn.NMContainerStatus.priority:type_name -> clew.yarn.Priority
 	23, // 12: clew.yarn.NMContainerStatus.executionType:type_name -> clew.yarn.ExecutionType
-	24, // 13: clew.yarn.NodeLabels.nodeLabels:type_name -> clew.yarn.NodeLabel
-	19, // 14: clew.yarn.LogAggregationReport.application_id:type_name -> clew.yarn.ApplicationId
-	25, // 15: clew.yarn.LogAggregationReport.log_aggregation_status:type_name -> clew.yarn.LogAggregationStatus
-	17, // 16: clew.yarn.NodeStatus.node_id:type_name -> clew.yarn.NodeId
-	26, // 17: clew.yarn.NodeStatus.containersStatuses:type_name -> clew.yarn.ContainerStatus
-	8,  // 18: clew.yarn.NodeStatus.nodeHealthStatus:type_name -> clew.yarn.NodeHealthStatus
-	19, // 19: clew.yarn.NodeStatus.keep_alive_applications:type_name -> clew.yarn.ApplicationId
-	27, // 20: clew.yarn.NodeStatus.containers_utilization:type_name -> clew.yarn.ResourceUtilization
-	27, // 21: clew.yarn.NodeStatus.node_utilization:type_name -> clew.yarn.ResourceUtilization
-	28, // 22: clew.yarn.NodeStatus.increased_containers:type_name -> clew.yarn.Container
-	7,  // 23: clew.yarn.NodeStatus.lending:type_name -> clew.yarn.NodeLending
-	0,  // 24: clew.yarn.NodeLending.state:type_name -> clew.yarn.LendingState
-	10, // 25: clew.yarn.RegisterNodeManagerResponse.container_token_master_key:type_name -> clew.yarn.MasterKey
-	10, // 26: clew.yarn.RegisterNodeManagerResponse.nm_token_master_key:type_name -> clew.yarn.MasterKey
-	1,  // 27: clew.yarn.RegisterNodeManagerResponse.nodeAction:type_name -> clew.yarn.NodeAction
-	18, // 28: clew.yarn.RegisterNodeManagerResponse.resource:type_name -> clew.yarn.Resource
-	6,  // 29: clew.yarn.NodeHeartbeatRequest.node_status:type_name -> clew.yarn.NodeStatus
-	10, // 30: clew.yarn.NodeHeartbeatRequest.last_known_container_token_master_key:type_name -> clew.yarn.MasterKey
-	10, // 31: clew.yarn.NodeHeartbeatRequest.last_known_nm_token_master_key:type_name -> clew.yarn.MasterKey
-	4,  // 32: clew.yarn.NodeHeartbeatRequest.nodeLabels:type_name -> clew.yarn.NodeLabels
-	5,  // 33: clew.yarn.NodeHeartbeatRequest.log_aggregation_reports_for_apps:type_name -> clew.yarn.LogAggregationReport
-	13, // 34: clew.yarn.NodeHeartbeatRequest.registering_collectors:type_name -> clew.yarn.AppCollectorData
-	10, // 35: clew.yarn.NodeHeartbeatResponse.container_token_master_key:type_name -> clew.yarn.MasterKey
-	10, // 36: clew.yarn.NodeHeartbeatResponse.nm_token_master_key:type_name -> clew.yarn.MasterKey
-	1,  // 37: clew.yarn.NodeHeartbeatResponse.nodeAction:type_name -> clew.yarn.NodeAction
-	20, // 38: clew.yarn.NodeHeartbeatResponse.containers_to_cleanup:type_name -> clew.yarn.ContainerId
-	19, // 39: clew.yarn.NodeHeartbeatResponse.applications_to_cleanup:type_name -> clew.yarn.ApplicationId
-	20, // 40: clew.yarn.NodeHeartbeatResponse.containers_to_be_removed_from_nm:type_name -> clew.yarn.ContainerId
-	14, // 41: clew.yarn.NodeHeartbeatResponse.system_credentials_for_apps:type_name -> clew.yarn.SystemCredentialsForApps
-	28, // 42: clew.yarn.NodeHeartbeatResponse.containers_to_decrease:type_name -> clew.yarn.Container
-	29, // 43: clew.yarn.NodeHeartbeatResponse.containers_to_signal:type_name -> clew.yarn.SignalContainerRequest
-	18, // 44: clew.yarn.NodeHeartbeatResponse.resource:type_name -> clew.yarn.Resource
-	13, // 45: clew.yarn.NodeHeartbeatResponse.app_collectors:type_name -> clew.yarn.AppCollectorData
-	28, // 46: clew.yarn.NodeHeartbeatResponse.containers_to_update:type_name -> clew.yarn.Container
-	19, // 47: clew.yarn.AppCollectorData.app_id:type_name -> clew.yarn.ApplicationId
-	30, // 48: clew.yarn.AppCollectorData.app_collector_token:type_name -> clew.yarn.Token
-	19, // 49: clew.yarn.SystemCredentialsForApps.appId:type_name -> clew.yarn.ApplicationId
-	17, // 50: clew.yarn.UnRegisterNodeManagerRequest.node_id:type_name -> clew.yarn.NodeId
-	51, // [51:51] is the sub-list for method output_type
-	51, // [51:51] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	24, // 13: clew.yarn.NMContainerStatus.use:type_name -> clew.yarn.ContainerUse
+	25, // 14: clew.yarn.NodeLabels.nodeLabels:type_name -> clew.yarn.NodeLabel
+	19, // 15: clew.yarn.LogAggregationReport.application_id:type_name -> clew.yarn.ApplicationId
+	26, // 16: clew.yarn.LogAggregationReport.log_aggregation_status:type_name -> clew.yarn.LogAggregationStatus
+	17, // 17: clew.yarn.NodeStatus.node_id:type_name -> clew.yarn.NodeId
+	27, // 18: clew.yarn.NodeStatus.containersStatuses:type_name -> clew.yarn.ContainerStatus
+	8,  // 19: clew.yarn.NodeStatus.nodeHealthStatus:type_name -> clew.yarn.NodeHealthStatus
+	19, // 20: clew.yarn.NodeStatus.keep_alive_applications:type_name -> clew.yarn.ApplicationId
+	28, // 21: clew.yarn.NodeStatus.containers_utilization:type_name -> clew.yarn.ResourceUtilization
+	28, // 22: clew.yarn.NodeStatus.node_utilization:type_name -> clew.yarn.ResourceUtilization
+	29, // 23: clew.yarn.NodeStatus.increased_containers:type_name -> clew.yarn.Container
+	7,  // 24: clew.yarn.NodeStatus.lending:type_name -> clew.yarn.NodeLending
+	0,  // 25: clew.yarn.NodeLending.state:type_name -> clew.yarn.LendingState
+	10, // 26: clew.yarn.RegisterNodeManagerResponse.container_token_master_key:type_name -> clew.yarn.MasterKey
+	10, // 27: clew.yarn.RegisterNodeManagerResponse.nm_token_master_key:type_name -> clew.yarn.MasterKey
+	1,  // 28: clew.yarn.RegisterNodeManagerResponse.nodeAction:type_name -> clew.yarn.NodeAction
+	18, // 29: clew.yarn.RegisterNodeManagerResponse.resource:type_name -> clew.yarn.Resource
+	6,  // 30: clew.yarn.NodeHeartbeatRequest.node_status:type_name -> clew.yarn.NodeStatus
+	10, // 31: clew.yarn.NodeHeartbeatRequest.last_known_container_token_master_key:type_name -> clew.yarn.MasterKey
+	10, // 32: clew.yarn.NodeHeartbeatRequest.last_known_nm_token_master_key:type_name -> clew.yarn.MasterKey
+	4,  // 33: clew.yarn.NodeHeartbeatRequest.nodeLabels:type_name -> clew.yarn.NodeLabels
+	5,  // 34: clew.yarn.NodeHeartbeatRequest.log_aggregation_reports_for_apps:type_name -> clew.yarn.LogAggregationReport
+	13, // 35: clew.yarn.NodeHeartbeatRequest.registering_collectors:type_name -> clew.yarn.AppCollectorData
+	10, // 36: clew.yarn.NodeHeartbeatResponse.container_token_master_key:type_name -> clew.yarn.MasterKey
+	10, // 37: clew.yarn.NodeHeartbeatResponse.nm_token_master_key:type_name -> clew.yarn.MasterKey
+	1,  // 38: clew.yarn.NodeHeartbeatResponse.nodeAction:type_name -> clew.yarn.NodeAction
+	20, // 39: clew.yarn.NodeHeartbeatResponse.containers_to_cleanup:type_name -> clew.yarn.ContainerId
+	19, // 40: clew.yarn.NodeHeartbeatResponse.applications_to_cleanup:type_name -> clew.yarn.ApplicationId
+	20, // 41: clew.yarn.NodeHeartbeatResponse.containers_to_be_removed_from_nm:type_name -> clew.yarn.ContainerId
+	14, // 42: clew.yarn.NodeHeartbeatResponse.system_credentials_for_apps:type_name -> clew.yarn.SystemCredentialsForApps
+	29, // 43: clew.yarn.NodeHeartbeatResponse.containers_to_decrease:type_name -> clew.yarn.Container
+	30, // 44: clew.yarn.NodeHeartbeatResponse.containers_to_signal:type_name -> clew.yarn.SignalContainerRequest
+	18, // 45: clew.yarn.NodeHeartbeatResponse.resource:type_name -> clew.yarn.Resource
+	13, // 46: clew.yarn.NodeHeartbeatResponse.app_collectors:type_name -> clew.yarn.AppCollectorData
+	29, // 47: clew.yarn.NodeHeartbeatResponse.containers_to_update:type_name -> clew.yarn.Container
+	19, // 48: clew.yarn.AppCollectorData.app_id:type_name -> clew.yarn.ApplicationId
+	31, // 49: clew.yarn.AppCollectorData.app_collector_token:type_name -> clew.yarn.Token
+	19, // 50: clew.yarn.SystemCredentialsForApps.appId:type_name -> clew.yarn.ApplicationId
+	17, // 51: clew.yarn.UnRegisterNodeManagerRequest.node_id:type_name -> clew.yarn.NodeId
+	52, // [52:52] is the sub-list for method output_type
+	52, // [52:52] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_yarnpb_tracker_proto_init() }

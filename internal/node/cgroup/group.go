@@ -18,6 +18,10 @@ import (
 
 const (
 	cpuPeriodMicros = 100_000 // the kernel's default
+	leastShares     = 2       // of version 1
+	mostShares      = 1 << 18
+	leastWeight     = 1 // of version 2
+	mostWeight      = 10_000
 	removeTimeout   = 5 * time.Second
 )
 
@@ -35,6 +39,7 @@ type Limits struct {
 	MemoryBytes int64
 	VCores      int64   // the group's weight when processors are short
 	CPUs        float64 // a ceiling even when they are not
+	Least       bool    // the least weight, whatever VCores says
 }
 
 // Dirs returns the group's directory in each hierarchy.
@@ -91,32 +96,77 @@ func (g *Group) limitCPU(l Limits) error {
 	if g.CPU == "" {
 		return nil
 	}
-	weightFile, weight, quotaFile := "cpu.shares", min(1024*l.VCores, 1<<18), "cpu.cfs_quota_us"
-	if g.V2 {
-		weightFile, weight, quotaFile = "cpu.weight", min(10*l.VCores, 10_000), "cpu.max"
-	}
 	var err error
-	if l.VCores > 0 {
-		err = write(g.CPU, weightFile, weight)
+	if l.Least {
+		err = g.weigh(leastShares, leastWeight)
+	} else if l.VCores > 0 {
+		err = g.weigh(min(1024*l.VCores, mostShares), min(10*l.VCores, mostWeight))
 	}
 	if err == nil && l.CPUs > 0 {
-		err = write(g.CPU, quotaFile, max(1000, int64(l.CPUs*cpuPeriodMicros)))
+		err = g.setQuota(strconv.FormatInt(max(1000, int64(l.CPUs*cpuPeriodMicros)), 10))
 	}
 	return err
+}
+
+// weigh gives the group its shares under version 1, or its weight under version 2.
+func (g *Group) weigh(shares, weight int64) error {
+	if !g.V2 {
+		return write(g.CPU, "cpu.shares", shares)
+	}
+	// Version 2's least weight is a tenth of a vcore's. Linux 5.15 has one below it, and an idle group takes no other.
+	_ = write(g.CPU, "cpu.idle", 0)
+	err := write(g.CPU, "cpu.weight", weight)
+	if weight == leastWeight {
+		_ = write(g.CPU, "cpu.idle", 1)
+	}
+	return err
+}
+
+func (g *Group) setQuota(micros string) error {
+	if g.V2 {
+		return writeText(g.CPU, "cpu.max", micros)
+	}
+	return writeText(g.CPU, "cpu.cfs_quota_us", micros)
+}
+
+// Kill sends SIGKILL to the group's processes. A process frees its memory on its own processor time, so the group gets
+// all of that which it can use. It does not wait.
+func (g *Group) Kill() {
+	if !g.V2 || write(g.Memory, "cgroup.kill", 1) != nil { // Linux 5.14 has that file
+		killMembers(g.Memory)
+	}
+	if g.CPU == "" {
+		return
+	}
+	// The group may be gone by now, and dies without these.
+	_ = g.weigh(mostShares, mostWeight)
+	if g.V2 {
+		_ = g.setQuota("max")
+	} else {
+		_ = g.setQuota("-1")
+	}
 }
 
 // OutOfMemory reports whether the kernel has killed one of the group's processes for lack of memory,
 // and if so the most that the group used. That is 0 on kernels that do not record it.
 func (g *Group) OutOfMemory() (killed bool, peakBytes int64) {
-	events, peak := "memory.oom_control", "memory.max_usage_in_bytes"
+	events := "memory.oom_control"
 	if g.V2 {
-		events, peak = "memory.events", "memory.peak"
+		events = "memory.events"
 	}
-	fields := read(g.Memory, events)
-	if i := slices.Index(fields, "oom_kill") + 1; i == 0 || i == len(fields) || fields[i] == "0" {
+	if readTable(g.Memory, events)["oom_kill"] == 0 {
 		return false, 0
 	}
-	return true, readNumber(g.Memory, peak)
+	return true, g.peakBytes()
+}
+
+// ReachedLimit reports whether the group has run out of memory at its own limit. Version 1 says only that it has been
+// at its limit, which it may have filled with cache.
+func (g *Group) ReachedLimit() bool {
+	if g.V2 {
+		return readTable(g.Memory, "memory.events")["oom"] > 0
+	}
+	return readNumber(g.Memory, "memory.failcnt") > 0
 }
 
 // Remove deletes the group, first killing any process that is still in it.

@@ -27,6 +27,7 @@ type Tree struct {
 	lender string
 	// devicesBase is where the tree would go in the devices hierarchy of version 1.
 	devicesBase string
+	unfitToLend error
 
 	mu     sync.Mutex
 	exists bool
@@ -51,6 +52,7 @@ func Open(name string, cpus float64) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
+	tree.unfitToLend = checkLending(probe)
 	if probe.V2 {
 		err = trySpawn(probe.Memory)
 	}
@@ -103,6 +105,8 @@ func (t *Tree) ensure() error {
 	err := t.parent.make()
 	if err == nil && t.parent.V2 {
 		err = delegate(t.parent)
+	} else if err == nil {
+		_ = write(t.parent.Memory, "memory.use_hierarchy", 1) // always on since Linux 5.11
 	}
 	if err == nil {
 		err = t.parent.Limit(Limits{CPUs: t.cpus})
@@ -235,9 +239,7 @@ func OwnMemoryLimit(most int64) int64 {
 		return most
 	}
 	for dir := group.Memory; dir != "/"; dir = filepath.Dir(dir) {
-		if limit := max(readNumber(dir, "memory.max"), readNumber(dir, "memory.limit_in_bytes")); limit > 0 {
-			most = min(most, limit)
-		}
+		most = min(most, memoryLimit(dir))
 	}
 	return most
 }

@@ -30,6 +30,7 @@ type Supervision struct {
 	Journal   string // an existing journal, to which the helper adds
 	CgroupsV1 []string
 	CgroupV2  string
+	OOMScore  int // the oom_score_adj of its processes, or 0 for the NodeManager's
 	KillDelay time.Duration
 	Lifeline  *os.File // if set, the read end of a pipe whose closing ends the container
 }
@@ -40,7 +41,15 @@ type Process struct {
 	helper  *os.Process // nil if it had ended before Attach
 	child   bool
 	// kept is the journal, open until Wait returns. The helper writes the exit code there even if it is removed.
-	kept *os.File
+	kept   *os.File
+	totals Totals // set by Wait
+}
+
+// Totals are what a container's processes used. They are zero if its helper was killed, or was an older clew's.
+type Totals struct {
+	Ended        time.Time
+	CPU          time.Duration
+	LargestBytes int64 // the peak resident memory of the largest process, with the files that it had mapped
 }
 
 // progress is what the helper writes in the journal.
@@ -51,6 +60,10 @@ type progress struct {
 	// Born and Boot tell the process PID from any other that has had that id.
 	Born int64  `json:"born"`
 	Boot string `json:"boot"`
+	// These come with Exit.
+	EndedMs      int64 `json:"endedMs"`
+	CPUMs        int64 `json:"cpuMs"`
+	LargestBytes int64 `json:"largestBytes"`
 }
 
 // Start runs the container that Prepare has laid out.
@@ -120,6 +133,9 @@ func helperArgs(c *Container, s Supervision) []string {
 	if s.CgroupV2 != "" {
 		args = append(args, helper.ArgCgroupV2, s.CgroupV2)
 	}
+	if s.OOMScore != 0 {
+		args = append(args, helper.ArgOOMScore, fmt.Sprint(s.OOMScore))
+	}
 	if s.Lifeline != nil {
 		args = append(args, helper.ArgLifeline, "true")
 	}
@@ -182,6 +198,9 @@ func (p *Process) Wait() int {
 		lock.Close()
 	}
 	state := p.progress()
+	if state.EndedMs > 0 {
+		p.totals = Totals{time.UnixMilli(state.EndedMs), time.Duration(state.CPUMs) * time.Millisecond, state.LargestBytes}
+	}
 	if state.Exit != nil {
 		return *state.Exit
 	}
@@ -191,6 +210,9 @@ func (p *Process) Wait() int {
 	killOrphans(p.journal, state)
 	return ExitLost
 }
+
+// Totals is for after Wait.
+func (p *Process) Totals() Totals { return p.totals }
 
 // Stop sends SIGTERM to all the container's processes, and SIGKILL after the delay. It does not wait.
 func (p *Process) Stop() {

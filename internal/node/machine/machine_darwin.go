@@ -1,6 +1,8 @@
 package machine
 
 import (
+	"time"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/clew-project/clew/internal/node/proctree"
@@ -23,3 +25,17 @@ func Use() (memoryBytes, swapBytes int64, cpuSeconds float64) {
 
 // ProportionalBytes counts shared pages in full here.
 func ProportionalBytes(process proctree.Process) int64 { return process.RSSBytes }
+
+// AvailableBytes is needed only where there are cgroups.
+func AvailableBytes() int64 { return 0 }
+
+// IdleTime is needed only where there are cgroups.
+func IdleTime() time.Duration { return 0 }
+
+// HeldBytes counts mapped files and shared pages in full here.
+func HeldBytes(processes []proctree.Process) (held, mostMapped int64) {
+	for _, process := range processes {
+		held += process.RSSBytes
+	}
+	return held, 0
+}

@@ -32,9 +32,12 @@ func newCommon(s *settings) *common {
 func (n *common) httpAddress() string { return net.JoinHostPort(n.id.Host, itoa(n.httpPort)) }
 
 // hurry brings the next heartbeat forward. Calls made while one is in flight share the next.
-func (n *common) hurry() {
+func (n *common) hurry() { nudge(n.urgent) }
+
+// nudge leaves a request in a channel that has room for one.
+func nudge(requests chan<- struct{}) {
 	select {
-	case n.urgent <- struct{}{}:
+	case requests <- struct{}{}:
 	default:
 	}
 }

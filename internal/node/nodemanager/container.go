@@ -20,6 +20,8 @@ type ending struct {
 	Diagnostics string `json:"diagnostics,omitempty"`
 }
 
+func (e ending) isEviction() bool { return e.Status == cluster.ExitPreempted }
+
 // Error lets an ending be the cause of a container's context.
 func (e ending) Error() string { return e.Diagnostics }
 
@@ -34,7 +36,10 @@ type container struct {
 	polled  atomic.Bool                    // no cgroup enforces its memory
 
 	limiting sync.Mutex // orders the changes to its cgroup
-	cgroup   *cgroup.Group
+	cgroup   atomic.Pointer[cgroup.Group]
+	rescore  atomic.Bool // it was promoted, perhaps while its first process was being born with a raised OOM score
+
+	meter meter
 
 	// These belong to the container's goroutine.
 	leases []*localize.Lease
@@ -44,6 +49,8 @@ type container struct {
 	grant        *yarnpb.ContainerTokenIdentifier
 	size         resource.Vector
 	admitted     bool
+	inherited    bool // an earlier NodeManager launched it
+	evicted      bool
 	end          *ending
 	reported     bool // the ResourceManager has heard of the end
 	acknowledged bool // and has said that the master has too
@@ -70,6 +77,8 @@ type containerRecord struct {
 	Grant     []byte     `json:"grant,omitempty"`
 	Context   []byte     `json:"context,omitempty"`
 	Placement *placement `json:"placement,omitempty"`
+	Promoted  bool       `json:"promoted,omitempty"`
+	Use       *use       `json:"use,omitempty"` // at its launch and at its end
 	Killed    *ending    `json:"killed,omitempty"`
 	End       *ending    `json:"end,omitempty"`
 }
@@ -106,11 +115,16 @@ func (c *container) status() *yarnpb.ContainerStatus {
 	} else if c.process.Load() != nil {
 		subState = yarnpb.ContainerSubState_CSS_RUNNING
 	}
-	return &yarnpb.ContainerStatus{
+	status := &yarnpb.ContainerStatus{
 		ContainerId: c.grant.ContainerId, State: &state, ContainerSubState: &subState,
 		Diagnostics: &end.Diagnostics, ExitStatus: &end.Status,
 		Capability: c.grant.Resource, ExecutionType: c.grant.GetExecutionType().Enum(),
+		Use: c.meter.read().message(),
 	}
+	if end.isEviction() {
+		status.Evicted = new(true)
+	}
+	return status
 }
 
 // report is for a registration, from which a restarted ResourceManager rebuilds the allocation. The caller holds
@@ -124,5 +138,6 @@ func (c *container) report() *yarnpb.NMContainerStatus {
 		Resource: g.Resource, Priority: g.Priority, CreationTime: g.CreationTime,
 		NodeLabelExpression: g.NodeLabelExpression, Version: g.Version, ExecutionType: g.GetExecutionType().Enum(),
 		AllocationRequestId: g.AllocationRequestId, AllocationTags: g.AllocationTags,
+		Use: c.meter.read().message(),
 	}
 }

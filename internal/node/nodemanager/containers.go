@@ -22,21 +22,24 @@ type containers struct {
 	apps   *applications
 	health *health.Checker
 
-	mu        sync.Mutex
-	byID      map[ids.Container]*container
-	changed   chan struct{} // closed and replaced when a container arrives or ends, or a size changes
-	stopping  bool
-	capacity  resource.Vector
-	admitted  resource.Vector // what the containers that have processes, or are about to, are allowed
-	freeGPUs  []int
-	increased []*yarnpb.Container       // since the last heartbeat
-	refusals  []*yarnpb.ContainerStatus // since the last heartbeat
+	mu         sync.Mutex
+	byID       map[ids.Container]*container
+	changed    chan struct{} // closed and replaced when a container arrives or ends, or a size changes
+	stopping   bool
+	capacity   resource.Vector
+	admitted   resource.Vector     // what the regular containers that have processes, or are about to, are allowed
+	extras     map[*container]bool // the extra ones that have, or are about to
+	promotions map[ids.Container]promotion
+	freeGPUs   []int
+	increased  []*yarnpb.Container       // since the last heartbeat
+	refusals   []*yarnpb.ContainerStatus // since the last heartbeat
 }
 
 func newContainers(n *common, apps *applications, checker *health.Checker) *containers {
 	return &containers{
 		common: n, apps: apps, health: checker,
 		byID: map[ids.Container]*container{}, changed: make(chan struct{}),
+		extras: map[*container]bool{}, promotions: map[ids.Container]promotion{},
 		capacity: n.configured, freeGPUs: slices.Clone(n.gpus),
 	}
 }
@@ -133,6 +136,8 @@ type containerInfo struct {
 	isMaster      bool
 	executionType yarnpb.ExecutionType
 }
+
+func (i containerInfo) extra() bool { return i.executionType == yarnpb.ExecutionType_OPPORTUNISTIC }
 
 func (t *containers) info(c *container) containerInfo {
 	t.mu.Lock()

@@ -262,7 +262,7 @@ func TestMemoryLimit(t *testing.T) {
 			status := b.last.NodeStatus
 			return status.ContainersUtilization.GetPmem() >= 39 && status.ContainersUtilization.GetPmem() < 70 && status.NodeUtilization.GetPmem() > 40
 		})
-		group := b.nm.containers.find(within.id).cgroup
+		group := b.nm.containers.find(within.id).cgroup.Load()
 		b.release(within.id)
 		b.expectEnd(within.id, 0)
 		if group != nil {

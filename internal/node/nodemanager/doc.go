@@ -10,6 +10,7 @@
 //	applications  the applications, with their tokens and journals
 //	containers    the containers, and the memory and GPUs that they take
 //	isolator      cgroups
+//	lender        extra containers: whether there is room for them, and their eviction
 //	auxServices   the auxiliary services
 //	aggregator    log aggregation
 //	appCleaner    the end of an application, and the deletion of its files
@@ -25,12 +26,12 @@
 // A goroutine that holds one of these locks takes only later ones:
 //
 //  1. nodeState.registering
-//  2. container.limiting, application.uploading or application.telling
+//  2. container.limiting, lender.fitting, application.uploading or application.telling
 //  3. application.saving
 //  4. containers.mu
 //  5. applications.mu
 //  6. application.mu
-//  7. aggregator.mu, monitor.mu, or the lock of a health.Checker or background.Group
+//  7. aggregator.mu, monitor.mu, meter.mu, or the lock of a health.Checker or background.Group
 //
 // The first three put reads and writes of files in order. Those named mu are never held across them.
 package nodemanager

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -16,7 +17,13 @@ import (
 	"github.com/clew-project/clew/internal/node/launch"
 )
 
-const cgroupsKey = ownPrefix + "cgroups"
+const (
+	cgroupsKey = ownPrefix + "cgroups"
+	busyKey    = ownPrefix + "reclaim.max-cpu-percent"
+)
+
+// shortageLasts is how long after the kernel has reported a shortage its kills are put down to that.
+const shortageLasts = time.Second
 
 // isolation is how containers are held to their size.
 type isolation struct {
@@ -24,6 +31,7 @@ type isolation struct {
 	limitMemory     bool
 	strictCPU       bool
 	cpuShare        float64 // of the machine, for all containers together
+	busyShare       float64 // of the processors, above which the node lends nothing
 	monitorInterval time.Duration
 }
 
@@ -33,6 +41,7 @@ func (s *settings) readIsolation(r *conf.Reader) {
 	s.limitMemory = r.Bool(prefix+"resource.memory.enabled", false) && enforced
 	s.limitMemory = r.Bool(prefix+"pmem-check-enabled", true) || s.limitMemory
 	s.strictCPU = r.Bool(lcePrefix+"cgroups.strict-resource-usage", false)
+	s.busyShare = float64(r.IntIn(busyKey, 90, 1, 100)) / 100
 	nodeInterval := r.PositiveMillis(prefix+"resource-monitor.interval-ms", time.Second)
 	s.monitorInterval = r.PositiveMillis(prefix+"container-monitor.interval-ms", nodeInterval)
 	if r.Bool(prefix+"vmem-check-enabled", false) {
@@ -43,9 +52,11 @@ func (s *settings) readIsolation(r *conf.Reader) {
 // isolator holds containers to their size with cgroups, and ties them to this process where they must not outlive it.
 type isolator struct {
 	*common
-	containers *containers
-	cgroups    *cgroup.Tree // nil where memory is polled
-	gpuNodes   *gpu.Nodes   // nil unless cgroups keep each container to its own GPUs
+	containers   *containers
+	cgroups      *cgroup.Tree // nil where memory is polled
+	noCgroups    error        // why
+	shortageAtMs atomic.Int64 // when version 1 last found the node out of memory, while it had extra containers
+	gpuNodes     *gpu.Nodes   // nil unless cgroups keep each container to its own GPUs
 	// lifeline is a pipe that closes with this process. It is nil if containers outlive it.
 	lifeline, lifelineHeld *os.File
 }
@@ -59,6 +70,7 @@ func (i *isolator) open(name string) (err error) {
 		}
 	}
 	if i.cgroupMode == "off" {
+		i.noCgroups = fmt.Errorf("%s is off", cgroupsKey)
 		return nil
 	}
 	var cpus float64
@@ -69,9 +81,13 @@ func (i *isolator) open(name string) (err error) {
 	switch {
 	case err == nil:
 		i.Log.Info("containers are confined by cgroups", "version", i.cgroups.Version())
+		if i.cgroups.ReachedCeiling() { // while nobody watched, perhaps
+			i.shortageAtMs.Store(time.Now().UnixMilli())
+		}
 	case i.cgroupMode == "required":
 		return fmt.Errorf("%s is required: %w", cgroupsKey, err)
 	default:
+		i.noCgroups = err
 		i.Log.Info("no cgroups: memory is polled, and CPU is not limited", "reason", err)
 	}
 	return nil
@@ -99,13 +115,16 @@ func (i *isolator) confineGPUs() {
 // containerCPUs is the number of processors that the node's vcores stand for.
 func (s *settings) containerCPUs() float64 { return s.cpuShare * float64(runtime.GOMAXPROCS(0)) }
 
-func (s *settings) cgroupLimits(size resource.Vector) cgroup.Limits {
-	limits := cgroup.Limits{VCores: size[resource.VCores]}
+func (s *settings) cgroupLimits(c containerInfo) cgroup.Limits {
+	limits := cgroup.Limits{VCores: c.size[resource.VCores], Least: c.extra()}
+	if !limits.Least {
+		limits.VCores = max(limits.VCores, 1) // or a promoted container of no vcores would keep the least weight
+	}
 	if s.limitMemory {
-		limits.MemoryBytes = size[resource.Memory] << 20
+		limits.MemoryBytes = c.size[resource.Memory] << 20
 	}
 	if s.strictCPU {
-		limits.CPUs = s.containerCPUs() * min(float64(limits.VCores)/float64(s.configured[resource.VCores]), 1)
+		limits.CPUs = s.containerCPUs() * min(float64(c.size[resource.VCores])/float64(s.configured[resource.VCores]), 1)
 	}
 	return limits
 }
@@ -126,11 +145,12 @@ func (i *isolator) Close() error {
 	return errors.Join(i.lifelineHeld.Close(), i.lifeline.Close())
 }
 
-// limit gives a container's cgroup a new size. The caller holds c.limiting.
-func (i *isolator) limit(c *container, size resource.Vector) {
-	if c.cgroup != nil {
+// limit gives a container's cgroup its new grant. The caller holds c.limiting.
+func (i *isolator) limit(c *container) {
+	group := c.cgroup.Load()
+	if group != nil {
 		// Version 1 refuses a limit below what is in use. Polling then ends the container, as version 2 would.
-		err := c.cgroup.Limit(i.cgroupLimits(size))
+		err := group.Limit(i.cgroupLimits(i.containers.info(c)))
 		c.polled.Store(err != nil)
 	}
 }
@@ -138,13 +158,15 @@ func (i *isolator) limit(c *container, size resource.Vector) {
 func (i *isolator) createCgroup(c *container) (err error) {
 	c.limiting.Lock()
 	defer c.limiting.Unlock()
+	var group *cgroup.Group
 	if i.cgroups != nil {
-		c.cgroup, err = i.cgroups.Create(c.id.String(), i.cgroupLimits(i.containers.sizeOf(c)))
+		group, err = i.cgroups.Create(c.id.String(), i.cgroupLimits(i.containers.info(c)))
 	}
-	c.where.Cgroup = c.cgroup
-	c.polled.Store(c.cgroup == nil)
+	c.where.Cgroup = group
+	c.cgroup.Store(group)
+	c.polled.Store(group == nil)
 	if err == nil && i.gpuNodes != nil {
-		err = c.cgroup.Deny(i.gpuNodes.Others(c.where.GPUs))
+		err = group.Deny(i.gpuNodes.Others(c.where.GPUs))
 	}
 	return err
 }
@@ -152,15 +174,19 @@ func (i *isolator) createCgroup(c *container) (err error) {
 func (i *isolator) removeCgroup(c *container) {
 	c.limiting.Lock()
 	defer c.limiting.Unlock()
-	if c.cgroup != nil {
-		i.warnIf(c.cgroup.Remove(), "cannot remove a container's cgroup", "container", c.id)
-		c.cgroup = nil
+	group := c.cgroup.Load()
+	if group != nil {
+		i.warnIf(group.Remove(), "cannot remove a container's cgroup", "container", c.id)
+		c.cgroup.Store(nil)
 	}
 }
 
 func (i *isolator) supervision(c *container) launch.Supervision {
 	s := launch.Supervision{Journal: i.journalOf(c.id), KillDelay: i.killDelay, Lifeline: i.lifeline}
 	group := c.where.Cgroup
+	if group != nil && i.containers.info(c).extra() {
+		s.OOMScore = cgroup.FirstToDie
+	}
 	if group != nil && group.V2 {
 		s.CgroupV2 = group.Memory
 	} else if group != nil {
@@ -169,18 +195,26 @@ func (i *isolator) supervision(c *container) launch.Supervision {
 	return s
 }
 
+func (i *isolator) recentShortage() bool {
+	return time.Since(time.UnixMilli(i.shortageAtMs.Load())) < shortageLasts
+}
+
 // killedByKernel reports whether one of the container's processes was killed for lack of memory.
 func (i *isolator) killedByKernel(c *container) (ending, bool) {
-	c.limiting.Lock()
-	defer c.limiting.Unlock()
-	if c.cgroup == nil {
+	group := c.cgroup.Load()
+	if group == nil {
 		return ending{}, false
 	}
-	killed, peak := c.cgroup.OutOfMemory()
+	killed, peak := group.OutOfMemory()
 	if !killed {
 		return ending{}, false
 	}
-	limit := i.containers.sizeOf(c)[resource.Memory] << 20
+	now := i.containers.info(c)
+	if now.extra() && (!group.ReachedLimit() || i.recentShortage()) {
+		return eviction(fmt.Sprintf("Container %s ran on lent memory, and the kernel took that back: "+
+			"%s ran out of memory.", c.id, i.id)), true
+	}
+	limit := now.size[resource.Memory] << 20
 	peak = cmp.Or(peak, limit)
 	if peak < limit*9/10 || !i.limitMemory {
 		why := fmt.Sprintf("The machine ran out of memory, and the kernel killed a process of %s, "+

@@ -39,6 +39,9 @@ func (m *monitor) start() {
 		m.tasks.Every(m.logCheckInterval, m.checkLogSizes)
 	}
 	m.tasks.Every(m.monitorInterval, m.sample)
+	if m.recovery {
+		m.tasks.Every(m.monitorInterval, m.containers.saveUse)
+	}
 }
 
 func (m *monitor) latest() utilization {
@@ -94,20 +97,30 @@ func (m *monitor) sampleContainers() (total sample) {
 		process := c.process.Load()
 		if process != nil && process.HelperPID() > 0 {
 			processes := table.Descendants(process.HelperPID())
-			s := measure(processes)
+			s := sumUp(processes)
 			m.samples[c] = s
 			total.rssBytes += s.rssBytes
 			total.virtualBytes += s.virtualBytes
 			if earlier, ok := before[c]; ok {
 				total.cpu += max(s.cpu-earlier.cpu, 0)
 			}
+			m.containers.measure(c, process.HelperPID(), processes)
+			m.rescore(c, processes)
 			m.enforce(c, processes, s, before[c])
 		}
 	}
 	return total
 }
 
-func measure(processes []proctree.Process) sample {
+// rescore finishes a promotion that crossed the container's launch.
+func (m *monitor) rescore(c *container, processes []proctree.Process) {
+	group := c.cgroup.Load()
+	if group != nil && len(processes) > 0 && c.rescore.Swap(false) {
+		m.warnIf(group.RestoreScores(), "cannot restore a promoted container's OOM scores", "container", c.id)
+	}
+}
+
+func sumUp(processes []proctree.Process) sample {
 	s := sample{pids: make(map[int]bool, len(processes))}
 	for _, p := range processes {
 		s.cpu += p.CPU

@@ -51,6 +51,7 @@ type NodeManager struct {
 	containers *containers
 	cache      *localize.Cache
 	isolator   *isolator
+	lender     *lender
 	aggregator *aggregator
 	service    *service
 	tracker    *tracker
@@ -117,6 +118,8 @@ func (nm *NodeManager) startParts(listeners listeners) error {
 		return err
 	}
 	nm.isolator.confineGPUs()
+	nm.lender = newLender(nm.common, nm.containers, nm.isolator)
+	nm.closeLater(nm.lender)
 	aux := openAuxServices(nm.common, listeners.aux)
 	nm.closeLater(aux)
 	nm.aggregator = newAggregator(nm.common, nm.apps, nm.containers)
@@ -126,7 +129,7 @@ func (nm *NodeManager) startParts(listeners listeners) error {
 	}
 	runner := &runner{
 		common: nm.common, containers: nm.containers, cache: nm.cache, health: checker,
-		isolator: nm.isolator, services: aux, aggregator: nm.aggregator, cleaner: cleaner,
+		isolator: nm.isolator, lender: nm.lender, services: aux, aggregator: nm.aggregator, cleaner: cleaner,
 	}
 	monitor := &monitor{common: nm.common, containers: nm.containers, isolator: nm.isolator}
 	recoverer := &recoverer{
@@ -137,16 +140,19 @@ func (nm *NodeManager) startParts(listeners listeners) error {
 	nm.tracker = &tracker{
 		common: nm.common, state: nm.state, apps: nm.apps, containers: nm.containers,
 		aggregator: nm.aggregator, cleaner: cleaner, runner: runner, monitor: monitor, collector: aux.collector(),
+		lender: nm.lender,
 	}
 	nm.closeLater(nm.tracker.connect())
 	nm.web = &webServer{
 		common: nm.common, apps: nm.apps, containers: nm.containers, health: checker,
 		registered: nm.tracker.registered, monitor: monitor, uploaders: memo.New[string](maxUploadersKept),
+		lender: nm.lender,
 	}
 
 	if err := recoverer.recover(); err != nil {
 		return err
 	}
+	nm.lender.start()
 	nm.tasks.Every(keepStateEvery, nm.state.keep)
 	aux.serve()
 	nm.closeLater(nm.service.serve(listeners.rpc))

@@ -85,13 +85,14 @@ func (s *webServer) showNode(w http.ResponseWriter, r *http.Request) error {
 	status := s.health.Current()
 	admitted, capacity := s.containers.room()
 	p := page{Title: s.id.String()}
-	p.Message = fmt.Sprintf("In use: %s of %s. %s", s.types.Format(admitted), s.types.Format(capacity), status.Report)
+	p.Message = fmt.Sprintf("In use: %s of %s. %s %s",
+		s.types.Format(admitted), s.types.Format(capacity), s.lendingSentences(), status.Report)
 	if !status.Healthy {
 		p.Title += " is unhealthy"
 	}
 	for _, c := range containers {
 		now := s.containers.info(c)
-		note := fmt.Sprintf("%s, %s, %s", c.app.access.Owner, now.state, s.types.Format(now.size))
+		note := fmt.Sprintf("%s, %s, %s", c.app.access.Owner, now.state, s.types.Format(now.size)) + useNote(c, now)
 		p.Rows = append(p.Rows, link{c.id.String(), linkTo(r, logsPath(c)), note})
 	}
 	if hidden := total - len(containers); hidden > 0 {

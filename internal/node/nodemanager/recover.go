@@ -3,6 +3,7 @@ package nodemanager
 import (
 	"errors"
 	"os"
+	"time"
 
 	"github.com/clew-project/clew/internal/core/cluster"
 	"github.com/clew-project/clew/internal/core/ids"
@@ -21,6 +22,7 @@ type recoverer struct {
 	aggregator *aggregator
 	cleaner    *appCleaner
 	runner     *runner
+	used       useRecord
 }
 
 // recover finds the applications, then the containers, and deletes what belongs to neither.
@@ -29,6 +31,7 @@ func (r *recoverer) recover() error {
 	if err != nil {
 		return err
 	}
+	_ = r.readJournal(r.useJournal(), &r.used) // without it, each container's sums are estimated from its launch on
 	var resume []func()
 	for _, entry := range entries {
 		appID, err := ids.ParseApp(entry.Name())
@@ -113,14 +116,35 @@ func (r *recoverer) recoverContainer(id ids.Container) (resume func()) {
 	}
 }
 
+// lastUse returns the latest of what the previous run stored of a container's use.
+func (r *recoverer) lastUse(id ids.Container, record containerRecord) use {
+	if record.Use == nil && record.End != nil {
+		return use{}
+	}
+	periodic, found := r.used.Containers[id.String()]
+	switch {
+	case found && (record.Use == nil || periodic.Samples > record.Use.Samples):
+		return periodic
+	case record.Use != nil:
+		return *record.Use
+	}
+	return use{SampledAtMs: time.Now().UnixMilli()} // an older clew launched it
+}
+
 func (r *recoverer) restore(
 	app *application, grant *yarnpb.ContainerTokenIdentifier, record containerRecord, started bool,
 ) *container {
 	c := r.containers.restore(app, grant)
 	if started && record.Placement != nil {
-		c.where, c.cgroup = *record.Placement, record.Placement.Cgroup
-		c.polled.Store(c.cgroup == nil)
+		c.where = *record.Placement
+		c.cgroup.Store(c.where.Cgroup)
+		c.polled.Store(c.where.Cgroup == nil)
+		c.meter.restore(r.lastUse(c.id, record))
 		if record.End == nil {
+			if record.Promoted { // the previous run may have got no further than the record
+				c.rescore.Store(true)
+				r.runner.isolator.limit(c)
+			}
 			r.containers.readmit(c)
 			for _, stored := range c.where.Copies {
 				c.leases = append(c.leases, r.cache.Adopt(stored))

@@ -78,7 +78,7 @@ func TestThrowawayContainersEndWithTheProcess(t *testing.T) {
 	id := j.hold(j.task(untilReleased))
 	b.crash()
 	b.awaitExitOnDisk(id)
-	if group := b.nm.containers.find(id).cgroup; group != nil && testkit.Exists(filepath.Dir(group.Memory)) {
+	if group := b.nm.containers.find(id).cgroup.Load(); group != nil && testkit.Exists(filepath.Dir(group.Memory)) {
 		t.Errorf("%s is left", filepath.Dir(group.Memory))
 	}
 }

@@ -15,7 +15,8 @@ import (
 const maxMemoryWait = 30 * time.Second
 
 // admit waits until the container's memory and GPUs are really free. The ResourceManager hands them out again as soon
-// as it decides to stop their holder, which this node learns only from its next heartbeat.
+// as it decides to stop their holder, which this node learns only from its next heartbeat. An extra container neither
+// waits for memory nor makes another wait: the lender judges it by what is in use.
 func (t *containers) admit(c *container) error {
 	overdue := false
 	deadline := time.After(maxMemoryWait)
@@ -44,7 +45,7 @@ func (t *containers) tryAdmit(c *container, overdue bool) <-chan struct{} {
 		why := fmt.Sprintf("The container needs %d GPUs, and %s has %d.", gpus, t.id, len(t.gpus))
 		c.cancel(ending{cluster.ExitAborted, why})
 	}
-	lacksMemory := inUse > 0 && inUse+c.size[resource.Memory] > t.capacity[resource.Memory]
+	lacksMemory := !grantsExtra(c.grant) && inUse > 0 && inUse+c.size[resource.Memory] > t.capacity[resource.Memory]
 	if gpus > len(t.freeGPUs) || lacksMemory && !overdue {
 		return t.changed
 	}
@@ -63,8 +64,26 @@ func (s *settings) gpuCount(size resource.Vector) int {
 // occupy counts a container's resources as taken. The caller holds mu.
 func (t *containers) occupy(c *container) {
 	c.admitted = true
-	t.admitted = t.admitted.Add(c.size)
+	t.count(c)
 	t.freeGPUs = slices.DeleteFunc(t.freeGPUs, func(index int) bool { return slices.Contains(c.where.GPUs, index) })
+}
+
+// count enters an admitted container's grant in the node's sums. The caller holds mu.
+func (t *containers) count(c *container) {
+	if grantsExtra(c.grant) {
+		t.extras[c] = true
+	} else {
+		t.admitted = t.admitted.Add(c.size)
+	}
+}
+
+// uncount undoes count. The caller holds mu.
+func (t *containers) uncount(c *container) {
+	if grantsExtra(c.grant) {
+		delete(t.extras, c)
+	} else {
+		t.admitted = t.admitted.Sub(c.size)
+	}
 }
 
 // vacate undoes occupy. The caller holds mu.
@@ -73,7 +92,7 @@ func (t *containers) vacate(c *container) {
 		return
 	}
 	c.admitted = false
-	t.admitted = t.admitted.Sub(c.size)
+	t.uncount(c)
 	for _, index := range c.where.GPUs {
 		if slices.Contains(t.gpus, index) { // a restart may have taken it out of use
 			t.freeGPUs = append(t.freeGPUs, index)
@@ -91,10 +110,15 @@ func (t *containers) sizeOf(c *container) resource.Vector {
 func (t *containers) regrant(c *container, grant *yarnpb.ContainerTokenIdentifier, size resource.Vector) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	promotes := grantsExtra(c.grant) && !grantsExtra(grant) && grant.GetVersion() >= c.grant.GetVersion()
 	switch {
 	case c.end != nil:
 		return fmt.Errorf("container %s %w", c.id, errRecentlyStopped)
-	case grant.GetVersion() <= c.grant.GetVersion():
+	case c.evicted:
+		return errEvicted
+	case grantsExtra(grant) && !grantsExtra(c.grant):
+		return fmt.Errorf("%s is a regular container, and cannot become an extra one", c.id)
+	case grant.GetVersion() <= c.grant.GetVersion() && !promotes:
 		return fmt.Errorf("%s already has version %d, so version %d comes too late",
 			c.id, c.grant.GetVersion(), grant.GetVersion())
 	case t.gpuCount(size) != t.gpuCount(c.size):
@@ -105,7 +129,8 @@ func (t *containers) regrant(c *container, grant *yarnpb.ContainerTokenIdentifie
 		t.increased = append(t.increased, larger)
 	}
 	if c.admitted {
-		t.admitted = t.admitted.Sub(c.size).Add(size)
+		t.uncount(c)
+		defer t.count(c)
 	}
 	c.grant, c.size = grant, size
 	t.announce()
@@ -116,10 +141,11 @@ func (t *containers) regrant(c *container, grant *yarnpb.ContainerTokenIdentifie
 func (t *containers) readmit(c *container) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	c.inherited = true
 	t.occupy(c)
 }
 
-// room returns what the containers have been admitted with, and what the node offers.
+// room returns what the regular containers have been admitted with, and what the node offers.
 func (t *containers) room() (admitted, capacity resource.Vector) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

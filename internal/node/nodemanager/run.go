@@ -26,6 +26,7 @@ type runner struct {
 	cache      *localize.Cache
 	health     *health.Checker
 	isolator   *isolator
+	lender     *lender
 	services   *auxServices
 	aggregator *aggregator
 	cleaner    *appCleaner
@@ -66,6 +67,10 @@ func (r *runner) accept(m master, grant *yarnpb.ContainerTokenIdentifier, reques
 	if err != nil {
 		c.cancel(ending{cluster.ExitDisksFailed, "The NodeManager cannot write its state: " + err.Error()})
 	}
+	early, promoted := r.containers.takePromotion(c.id)
+	if promoted && grantsExtra(grant) {
+		r.warnIf(r.update(early.grant, early.encoded), "cannot promote a container", "container", c.id)
+	}
 	r.services.tell(c.app)
 	r.tasks.Go(func() { r.run(c, context, nil) })
 	return nil
@@ -81,12 +86,12 @@ func (r *runner) run(c *container, request *yarnpb.ContainerLaunchContext, proce
 	var end ending
 	for err == nil {
 		end, err = r.await(c, process)
-		if err != nil || !retry.wanted(end.Status) {
+		if err != nil || end.isEviction() || !retry.wanted(end.Status) {
 			break
 		}
 		r.Log.Info("starting a failed container again", "container", c.id, "status", end.Status)
 		if wait.Sleep(c.ctx, retry.interval()) {
-			process, err = launch.Restart(r.launchOf(c), r.isolator.supervision(c))
+			process, err = r.launch(c, request, launch.Restart)
 		} else {
 			err = c.ctx.Err()
 		}
@@ -100,9 +105,13 @@ func (r *runner) run(c *container, request *yarnpb.ContainerLaunchContext, proce
 	} else if err != nil {
 		end = failure(err)
 	}
-	r.tally.noteEnd(end, killed)
+	if end.isEviction() && process != nil { // the kernel's doing is news to the lender
+		r.lender.backOff()
+	}
+	r.tally.noteEnd(end, killed || end.isEviction())
 	r.isolator.removeCgroup(c)
 	r.finish(c, end)
+	r.lender.poke()
 	if end.Status == cluster.ExitDisksFailed {
 		// Only now: told first of an unhealthy node, the ResourceManager would take it that the container ran.
 		r.health.Publish()
@@ -145,12 +154,17 @@ func (r *runner) await(c *container, process *launch.Process) (ending, error) {
 	for cancelled := c.ctx.Done(); ; cancelled = nil {
 		select {
 		case code := <-exited:
+			r.containers.measureEnd(c, process.Totals())
 			return r.explain(c, code), nil
 		case <-r.tasks.Context().Done():
 			return ending{}, r.tasks.Context().Err()
 		case <-cancelled:
-			if _, killed := errors.AsType[ending](context.Cause(c.ctx)); killed {
+			cause, killed := errors.AsType[ending](context.Cause(c.ctx))
+			if killed {
 				process.Stop()
+			}
+			if cause.isEviction() {
+				c.killNow()
 			}
 		}
 	}
@@ -207,7 +221,7 @@ func (r *runner) finish(c *container, end ending) {
 		end.Diagnostics = end.Diagnostics[excess:]
 	}
 	end.Diagnostics = strings.ToValidUTF8(end.Diagnostics, "\uFFFD")
-	r.containers.note(c, containerRecord{End: &end})
+	r.containers.note(c, containerRecord{End: &end, Use: new(c.meter.read())})
 	c.noteLogs(end)
 	r.aggregator.applyPolicy(c, end.Status) // first, so that no upload finds the container ended and not yet judged
 	r.containers.setEnded(c, end)
@@ -235,7 +249,7 @@ func (r *runner) releaseResources(c *container) {
 	c.leases, c.where.Copies = nil, nil
 }
 
-// resize gives a container the size in a later version of its grant.
+// resize gives a container a later version of its grant, with another size or as a regular container.
 func (r *runner) resize(grant *yarnpb.ContainerTokenIdentifier, encoded []byte) error {
 	c := r.containers.find(grant.ContainerId.ID())
 	if c == nil {
@@ -244,11 +258,22 @@ func (r *runner) resize(grant *yarnpb.ContainerTokenIdentifier, encoded []byte) 
 	c.limiting.Lock()
 	defer c.limiting.Unlock()
 	size, _ := grant.Resource.Vector(r.types)
+	promotes := r.containers.info(c).extra() && !grantsExtra(grant)
+	if promotes {
+		if err := r.shield(c); err != nil {
+			return err
+		}
+	}
 	if err := r.containers.regrant(c, grant, size); err != nil {
 		return err
 	}
-	r.containers.note(c, containerRecord{Grant: encoded})
-	r.isolator.limit(c, size)
+	r.lender.poke()
+	r.containers.note(c, containerRecord{Grant: encoded, Promoted: promotes})
+	r.isolator.limit(c)
+	if promotes {
+		r.tally.notePromotion()
+		r.hurry()
+	}
 	return nil
 }
 

@@ -45,11 +45,24 @@ func (r *runner) start(c *container, request *yarnpb.ContainerLaunchContext) (*l
 	if err := r.checkFitFor(c); err != nil {
 		return nil, err
 	}
-	process, err := launch.Start(r.launchOf(c), r.isolator.supervision(c))
+	if err := r.lender.admit(c); err != nil {
+		return nil, err
+	}
+	process, err := r.launch(c, request, launch.Start)
 	if err == nil {
 		r.tally.noteStart(time.Since(admitted))
 	}
 	return process, err
+}
+
+// launch gives a prepared container a process, and measures it from now on.
+func (r *runner) launch(
+	c *container, request *yarnpb.ContainerLaunchContext,
+	start func(*launch.Container, launch.Supervision) (*launch.Process, error),
+) (*launch.Process, error) {
+	c.meter.start(time.Now(), heapMB(request.GetCommand()))
+	r.containers.note(c, containerRecord{Use: new(c.meter.read())})
+	return start(r.launchOf(c), r.isolator.supervision(c))
 }
 
 func (r *runner) prepare(

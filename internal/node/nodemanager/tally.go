@@ -14,9 +14,11 @@ type counts struct {
 	started   int64
 	launching time.Duration
 	// localized counts the containers whose resources were made ready, and localizing is how long that took.
-	localized       int64
-	localizing      time.Duration
-	fetched, cached resourceCount
+	localized         int64
+	localizing        time.Duration
+	fetched, cached   resourceCount
+	evicted, promoted int64
+	cpu               time.Duration // used by containers
 }
 
 type resourceCount struct{ files, bytes int64 }
@@ -65,8 +67,19 @@ func (t *tally) noteLocalization(leases []*localize.Lease, elapsed time.Duration
 	})
 }
 
+func (t *tally) noteCPU(used time.Duration) {
+	t.add(func(c *counts) { c.cpu += used })
+}
+
+func (t *tally) notePromotion() {
+	t.add(func(c *counts) { c.promoted++ })
+}
+
 func (t *tally) noteEnd(end ending, killed bool) {
 	t.add(func(c *counts) {
+		if end.isEviction() {
+			c.evicted++
+		}
 		switch {
 		case killed:
 			c.killed++

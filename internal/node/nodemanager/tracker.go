@@ -36,6 +36,7 @@ type tracker struct {
 	cleaner    *appCleaner
 	runner     *runner
 	monitor    *monitor
+	lender     *lender
 	collector  *collector.Service // or nil
 
 	client     *ipc.Client
@@ -256,6 +257,7 @@ func (t *tracker) nodeStatus(responseID int32, status health.Status) *yarnpb.Nod
 		ResponseId:            &responseID,
 		ContainersUtilization: usage.containers,
 		NodeUtilization:       usage.node,
+		Lending:               t.lender.currentWord(),
 		NodeHealthStatus: &yarnpb.NodeHealthStatus{
 			IsNodeHealthy:        &status.Healthy,
 			HealthReport:         &status.Report,
@@ -280,9 +282,9 @@ func (t *tracker) obey(response *yarnpb.NodeHeartbeatResponse) {
 	for _, update := range slices.Concat(response.ContainersToDecrease, response.ContainersToUpdate) {
 		grant, err := t.state.openGrant(update.ContainerToken)
 		if err == nil {
-			err = t.runner.resize(grant, update.ContainerToken.Identifier)
+			err = t.runner.update(grant, update.ContainerToken.Identifier)
 		}
-		t.warnIf(err, "cannot resize a container", "container", update.Id.ID())
+		t.warnIf(err, "cannot resize or promote a container", "container", update.Id.ID())
 	}
 	for _, request := range response.ContainersToSignal {
 		c := t.containers.find(request.ContainerId.ID())

@@ -35,6 +35,7 @@ type webServer struct {
 	containers *containers
 	health     *health.Checker
 	monitor    *monitor
+	lender     *lender
 	registered <-chan struct{}
 	uploaders  *memo.Cache[string] // which node uploaded a container's logs
 }

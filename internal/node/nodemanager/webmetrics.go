@@ -19,13 +19,23 @@ type figures struct {
 	allocated, total  resource.Vector
 	running, starting int // containers
 	apps              int
+	extra             int             // of those containers
+	lent              resource.Vector // to them, which is not part of allocated
+	heldBytes         int64
 }
 
 func (s *webServer) figures() figures {
 	f := figures{counts: s.tally.read(), usage: s.monitor.latest()}
 	_, f.total = s.containers.room()
 	for _, c := range s.containers.running() {
-		f.allocated = f.allocated.Add(s.containers.sizeOf(c))
+		now := s.containers.info(c)
+		if now.extra() {
+			f.extra++
+			f.lent = f.lent.Add(now.size)
+		} else {
+			f.allocated = f.allocated.Add(now.size)
+		}
+		f.heldBytes += c.meter.read().Bytes
 		if c.process.Load() != nil {
 			f.running++
 		} else {
@@ -67,8 +77,11 @@ func (s *webServer) fillBean(b jmx.Bean) {
 		"ContainersKilled":                  f.killed,
 		"ContainersIniting":                 f.starting,
 		"ContainersRunning":                 f.running,
+		"RunningOpportunisticContainers":    f.extra,
+		"AllocatedOpportunisticGB":          math.Ceil(float64(f.lent[resource.Memory]) / mbPerGB),
+		"AllocatedOpportunisticVCores":      f.lent[resource.VCores],
 		"ApplicationsRunning":               f.apps,
-		"AllocatedContainers":               f.starting + f.running,
+		"AllocatedContainers":               f.starting + f.running - f.extra,
 		"AllocatedGB":                       math.Ceil(float64(f.allocated[resource.Memory]) / mbPerGB),
 		"AllocatedVCores":                   f.allocated[resource.VCores],
 		"AvailableGB":                       math.Floor(float64(free[resource.Memory]) / mbPerGB),
@@ -110,6 +123,7 @@ func (s *webServer) getMetrics(w http.ResponseWriter, _ *http.Request) error {
 	out.Gauge("clew_nm_applications", "Unfinished applications that have run here.").Sample(float64(f.apps))
 	f.writeContainers(out)
 	f.writeResources(out, s.types)
+	f.writeLending(out, s.lender.currentWord())
 	f.writeLocalization(out)
 	sets := []*disks.Set{s.localDirs, s.logDirs}
 	out.Gauge("clew_nm_bad_dirs", "Directories that are full or have failed.")
@@ -144,7 +158,7 @@ func (f *figures) writeResources(out *promtext.Writer, types resource.Types) {
 	for i, t := range types {
 		out.Sample(float64(f.total[i]), "resource", t.Name)
 	}
-	out.Gauge("clew_nm_allocated", "What its containers were granted, with memory in MB.")
+	out.Gauge("clew_nm_allocated", "What its regular containers were granted, with memory in MB.")
 	for i, t := range types {
 		out.Sample(float64(f.allocated[i]), "resource", t.Name)
 	}

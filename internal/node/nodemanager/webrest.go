@@ -56,6 +56,7 @@ func (s *webServer) getInfo(w http.ResponseWriter, _ *http.Request) error {
 		"hadoopVersion":                  protocolVersion,
 		"hadoopBuildVersion":             "clew " + s.Version,
 		"hadoopVersionBuiltOn":           "",
+		"clewLending":                    s.describeLending(),
 	}
 	writeJSON(w, http.StatusOK, object{"nodeInfo": info})
 	return nil
@@ -142,6 +143,10 @@ func (s *webServer) describeContainer(c *container, visitor security.Visitor) ob
 		"totalMemoryNeededMB": now.size[resource.Memory], "totalVCoresNeeded": now.size[resource.VCores],
 		"executionType":     now.executionType.String(),
 		"containerLogsLink": s.webScheme + "://" + s.httpAddress() + logsPath(c),
+	}
+	used := c.meter.read().message()
+	if used != nil {
+		info["clewUse"] = describeContainerUse(used)
 	}
 	if s.users.may(visitor, acl.ReadLogs, c.app.access) { // the diagnostics quote the logs
 		names := []string{}

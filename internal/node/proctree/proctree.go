@@ -17,6 +17,7 @@ type Process struct {
 	RSSBytes     int64
 	VirtualBytes int64
 	CPU          time.Duration // its own, and that of the children it has reaped
+	ReapedCPU    time.Duration // that of those children alone
 }
 
 // Table holds processes by the id of their parent.

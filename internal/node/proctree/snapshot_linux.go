@@ -91,6 +91,7 @@ func parseStat(pid int, line []byte) (Process, bool) {
 		Born:         field[22],
 		Name:         string(line[start+1 : end]),
 		CPU:          time.Duration(field[14]+field[15]+field[16]+field[17]) * tick,
+		ReapedCPU:    time.Duration(field[16]+field[17]) * tick,
 		VirtualBytes: field[23],
 		RSSBytes:     field[24] * int64(os.Getpagesize()),
 	}, true

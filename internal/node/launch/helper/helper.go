@@ -38,6 +38,7 @@ const (
 	ArgID        = "-id"         // repeated: the uid, the gid, then the groups
 	ArgCgroupV1  = "-cgroup-v1"  // a directory; repeated for each controller
 	ArgCgroupV2  = "-cgroup-v2"  // a directory
+	ArgOOMScore  = "-oom-score"  // the container's oom_score_adj, if not the helper's
 	ArgKillDelay = "-kill-delay" // from SIGTERM to SIGKILL
 	ArgLifeline  = "-lifeline"   // true: end the container when standard input closes
 )
@@ -46,7 +47,8 @@ const killRepeat = 10 * time.Millisecond
 
 func init() {
 	if len(os.Args) > 1 && os.Args[0] == Name {
-		record(`"exit":` + strconv.Itoa(run(parse(os.Args[2:]))))
+		code := run(parse(os.Args[2:]))
+		record(`"exit":` + strconv.Itoa(code) + totals())
 		syscall.Exit(0)
 	}
 }
@@ -57,6 +59,7 @@ type settings struct {
 	user        *syscall.Credential
 	cgroupsV1   []string
 	cgroupV2    string
+	oomScore    string
 	killDelay   time.Duration
 	lifeline    bool
 }
@@ -81,6 +84,8 @@ func parse(args []string) (s settings) {
 			s.cgroupsV1 = append(s.cgroupsV1, value)
 		case ArgCgroupV2:
 			s.cgroupV2 = value
+		case ArgOOMScore:
+			s.oomScore = value
 		case ArgKillDelay:
 			s.killDelay, _ = time.ParseDuration(value)
 		case ArgLifeline:
@@ -95,6 +100,34 @@ func parse(args []string) (s settings) {
 
 // record appends fields to the journal. Should that fail, the NodeManager reports the container as lost.
 func record(fields string) { _, _ = syscall.Write(JournalFD, []byte("\n{"+fields+"}\n")) }
+
+// totals returns the fields that say what the container's processes used, once all have been reaped.
+func totals() string {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &usage)
+	largestBytes := int64(usage.Maxrss)
+	if runtime.GOOS == "linux" {
+		largestBytes <<= 10
+	}
+	cpu := time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	return `,"endedMs":` + strconv.FormatInt(time.Now().UnixMilli(), 10) +
+		`,"cpuMs":` + strconv.FormatInt(cpu.Milliseconds(), 10) +
+		`,"largestBytes":` + strconv.FormatInt(largestBytes, 10)
+}
+
+// lendScore gives this process an oom_score_adj for its next child to inherit, and returns how to undo that. So no
+// process of the container, under whichever user, is ever without it.
+func lendScore(score string) (undo func(), err error) {
+	const file = "/proc/self/oom_score_adj"
+	if score == "" {
+		return func() {}, nil
+	}
+	own, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	return func() { _ = os.WriteFile(file, own, 0) }, os.WriteFile(file, []byte(score), 0)
+}
 
 // run returns the container's exit code once none of its processes is left.
 func run(s settings) int {
@@ -162,6 +195,11 @@ func start(s settings) (pid int, err error) {
 	if err != nil {
 		return 0, err
 	}
+	undo, err := lendScore(s.oomScore)
+	if err != nil {
+		return 0, err
+	}
+	defer undo()
 	attributes := &syscall.SysProcAttr{Setsid: true, Credential: s.user}
 	done := make(chan struct{})
 	go func() {
