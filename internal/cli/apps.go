@@ -87,7 +87,10 @@ type appDetail struct {
 	client.App
 	Attempts       []client.Attempt   `json:"attempts"`
 	LiveContainers []client.Container `json:"liveContainers"`
-	Ended          *status.Ended      `json:"ended,omitempty"`
+	Use            *status.Use        `json:"use,omitempty"`
+	// ContainerUse is by the id of a live container.
+	ContainerUse map[string]*status.ContainerUse `json:"containerUse,omitempty"`
+	Ended        *status.Ended                   `json:"ended,omitempty"`
 }
 
 func newAppCommand() *cobra.Command {
@@ -113,7 +116,8 @@ func newAppCommand() *cobra.Command {
 			}
 			if endedErr != nil {
 				// The error is not wrapped: the cluster has answered, so advice on finding one would mislead.
-				return errors.New("ended containers are not listed, as the web port gave no answer: " + endedErr.Error())
+				return errors.New("its use and ended containers are not listed, as the web port gave no answer: " +
+					endedErr.Error())
 			}
 			return nil
 		}),
@@ -152,8 +156,10 @@ func (d *appDetail) fill(s *sheet) {
 	s.field("Progress", formatPercent(d.Progress))
 	s.field("Allocated", fmt.Sprintf("%v in %s", d.Allocated, human.Plural(int(d.Containers), "container")))
 	s.field("Consumed", fmt.Sprintf("%d MB-seconds, %d vcore-seconds", d.MemoryMBSeconds, d.VCoreSeconds))
+	describeUse(s, d.Use)
 	s.field("Tracking URL", d.TrackingURL)
 	s.field("Diagnostics", d.Diagnostics)
+	listSizes(s, d.Use)
 	if len(d.Attempts) > 0 {
 		s.row()
 		s.row("ATTEMPT", "STATE", "HOST")
@@ -163,10 +169,11 @@ func (d *appDetail) fill(s *sheet) {
 	}
 	if len(d.LiveContainers) > 0 {
 		s.row()
-		s.row("CONTAINER", "NODE", "SIZE")
+		s.row("CONTAINER", "NODE", "SIZE", "USES", "PEAK")
 	}
 	for _, container := range d.LiveContainers {
-		s.row(container.ID, container.Node, container.Size)
+		uses, peak := describeContainerUse(d.ContainerUse[container.ID.String()])
+		s.row(container.ID, container.Node, container.Size, uses, peak)
 	}
 	listEnded(s, d.Ended)
 }

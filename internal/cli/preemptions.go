@@ -101,11 +101,7 @@ func describeCost(c ledger.Cost) string {
 }
 
 func formatWork(c ledger.Cost) string {
-	gbSeconds := float64(c.WorkSeconds[resource.MemoryName]) / 1024
-	if gbSeconds >= 3600 {
-		return fmt.Sprintf("%.1fGB-h", gbSeconds/3600)
-	}
-	return fmt.Sprintf("%.0fGB-s", gbSeconds)
+	return formatMBSeconds(float64(c.WorkSeconds[resource.MemoryName]))
 }
 
 func entryKind(e *ledger.Entry) string {

@@ -50,6 +50,7 @@ func newRoot() *cobra.Command {
 	)
 	addGroup(root, "Planning",
 		newUsageCommand(),
+		newWasteCommand(),
 		newTraceCommand(),
 		newReplayCommand(),
 		newPlanCommand(),

@@ -181,6 +181,9 @@ func usageRemarks(u *history.Usage) (remarks []string) {
 	for _, g := range slices.Backward(u.Gaps[max(len(u.Gaps)-10, 0):]) {
 		remarks = append(remarks, describeGap(g))
 	}
+	if u.UsedIsEstimate {
+		remarks = append(remarks, "used is an estimate: Hadoop's NodeManager reports one sum, which is shared out by size")
+	}
 	if u.SLAError != "" {
 		remarks = append(remarks, "the SLA file cannot be used: "+u.SLAError)
 	}

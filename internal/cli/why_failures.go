@@ -69,6 +69,7 @@ func (d *appDetail) addEnded(cmd *cobra.Command) error {
 			return nil // Hadoop's ResourceManager keeps no such record
 		}
 		d.Ended = page.Ended
+		d.takeUse(&page)
 		return err
 	})(cmd, nil)
 }

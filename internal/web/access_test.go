@@ -31,7 +31,7 @@ var mayCall = map[string]string{
 		GET ~/apps/{app}/timeouts, GET ~/apps/{app}/timeouts/{type}, GET ~/apps/{app}/appattempts,
 		GET /clew/v1/cluster, GET /clew/v1/visitor, GET /clew/v1/queues, GET /clew/v1/queues/{queue}, GET /clew/v1/apps, GET /clew/v1/apps/{app},
 		GET /clew/v1/nodes, GET /clew/v1/nodes/{node}, GET /clew/v1/preemptions, GET /clew/v1/why, GET /clew/v1/apps/{app}/why,
-		GET /clew/v1/nodes/{node}/drain, GET /clew/v1/usage, POST /clew/v1/sign-out,
+		GET /clew/v1/nodes/{node}/drain, GET /clew/v1/usage, GET /clew/v1/waste, POST /clew/v1/sign-out,
 	`,
 	"other viewer modifier steward owner admin": `
 		POST ~/apps/new-application, POST ~/apps,

@@ -25,6 +25,7 @@ type site struct {
 	t      testing.TB
 	rm     *daemon.ResourceManager
 	stage  *play.Stage
+	node   *play.Node
 	client *http.Client
 }
 
@@ -51,7 +52,7 @@ func start(t testing.TB, overrides rig.Props) *site {
 	addrs := s.rm.Addrs()
 	s.stage = play.NewStage(rig.Addresses{Client: addrs.Client, Scheduler: addrs.Scheduler, Tracker: addrs.Tracker, Admin: addrs.Admin})
 	t.Cleanup(func() { s.client.CloseIdleConnections(); s.stage.Close(); s.rm.Close() })
-	_, err = s.stage.AddNode(t.Context(), play.NodeID(0), play.Size(4096, 2))
+	s.node, err = s.stage.AddNode(t.Context(), play.NodeID(0), play.Size(4096, 2))
 	rig.Check(t, err)
 	return s
 }

@@ -25,6 +25,7 @@ const maxHistoryQueries = 4
 func (s *Server) historyRoutes() []route.Route {
 	return []route.Route{
 		route.Get("/clew/v1/usage", route.Anyone, s.query(sendUsage)),
+		route.Get("/clew/v1/waste", route.Anyone, s.query(sendWaste)),
 		route.Get("/clew/v1/trace", route.Admin, s.query(sendTrace)),
 	}
 }

@@ -22,6 +22,7 @@ func withLoad(config rig.Config, w workload, measure func(*rig.Cluster, *load) (
 	return withCluster(config, func(c *rig.Cluster) ([]figure, error) {
 		l := newLoad(play.NewStage(c.Addr))
 		defer l.stop()
+		l.reportsUse.Store(config.RM == rig.Clew)
 		if err := l.start(w); err != nil {
 			return nil, err
 		}
@@ -48,9 +49,11 @@ type window struct {
 
 func (w window) rate() float64 { return w.containers / w.length.Seconds() }
 
+func (w window) rmMicroseconds() float64 { return float64(w.rmCPU.Microseconds()) / w.containers }
+
 func (w window) cpuFigures() []figure {
 	return []figure{
-		{measure: "RM CPU per container, µs", value: float64(w.rmCPU.Microseconds()) / w.containers},
+		{measure: "RM CPU per container, µs", value: w.rmMicroseconds()},
 		{measure: "generator CPU per container, µs", value: float64(w.generatorCPU.Microseconds()) / w.containers, want: neither},
 	}
 }

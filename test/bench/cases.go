@@ -115,6 +115,11 @@ func allCases() []benchCase {
 			sparkShuffleSides(), sparkShuffle},
 		{"spark", "A small PySpark job, two executors", nil, realNodes(2), sparkJob},
 		{"mapreduce", "The `pi` example, four maps", nil, realNodes(2), mapReduceJob},
+		{"advised-spark", "A PySpark job at Spark's default sizes, and at those that `clew waste` advises", nil,
+			advisedSides(), advisedSpark},
+		{"advised-mapreduce", "The `wordcount` example, likewise", nil, advisedSides(), advisedMapReduce},
+		{"reporting", "The `capacity` load, with and without each container's use in the heartbeats", nil,
+			map[side]rig.Config{clewSide: capacity(plain)[clewSide]}, reportingCost},
 		{"growth", "The scheduler alone: cost of a grant, against that at 1,000 nodes, 1,000 applications and 50 queues", nil, map[side]rig.Config{clewSide: {RM: rig.Clew}}, growth},
 	}
 }

@@ -46,6 +46,8 @@ type load struct {
 	stage      *play.Stage
 	received   atomic.Int64
 	heartbeats atomic.Int64
+	// reportsUse makes the nodes report each container's use, as clew's do.
+	reportsUse atomic.Bool
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -206,7 +208,7 @@ func (l *load) allocate(app *play.App, request *yarnpb.AllocateRequest) (grants 
 			return
 		}
 		grants++
-		n.FinishEncoded(id)
+		n.FinishEncoded(id, l.reportsUse.Load())
 		if n.finished.Add(1) == n.busyAt {
 			select {
 			case n.busy <- struct{}{}:

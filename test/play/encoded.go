@@ -5,6 +5,7 @@ package play
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -32,6 +33,16 @@ const (
 // succeeded is the status of a container that exited with 0, but for its id.
 var succeeded, _ = completion(nil, 0).MarshalVT()
 
+// measured are like succeeded, each with another use.
+var measured = func() (statuses [64][]byte) {
+	for i := range statuses {
+		status := completion(nil, 0)
+		status.Use = Use(int64(300+10*i), 60_000)
+		statuses[i], _ = status.MarshalVT()
+	}
+	return statuses
+}()
+
 // AllocateEncoded is Allocate, but it hands each granted container's encoded id and host to granted, which must not keep them.
 func (a *App) AllocateEncoded(ctx context.Context, request *yarnpb.AllocateRequest, granted func(id, host []byte)) error {
 	request.ResponseId = new(a.responseID)
@@ -52,12 +63,16 @@ func (a *App) AllocateEncoded(ctx context.Context, request *yarnpb.AllocateReque
 }
 
 // FinishEncoded ends a container with 0, for the next HeartbeatEncoded to report. It may be called concurrently.
-func (n *Node) FinishEncoded(id []byte) {
-	size := protowire.SizeTag(containerStatusID) + protowire.SizeBytes(len(id)) + len(succeeded)
+func (n *Node) FinishEncoded(id []byte, withUse bool) {
+	status := succeeded
+	if withUse {
+		status = measured[rand.N(len(measured))]
+	}
+	size := protowire.SizeTag(containerStatusID) + protowire.SizeBytes(len(id)) + len(status)
 	n.mu.Lock()
 	b := protowire.AppendVarint(protowire.AppendTag(n.finished, nodeStatusContainers, protowire.BytesType), uint64(size))
 	b = protowire.AppendBytes(protowire.AppendTag(b, containerStatusID, protowire.BytesType), id)
-	b = append(b, succeeded...)
+	b = append(b, status...)
 	n.finished = b
 	n.mu.Unlock()
 }

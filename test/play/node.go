@@ -122,6 +122,23 @@ func (n *Node) Run(id ids.Container) {
 	n.statuses[id] = &yarnpb.ContainerStatus{ContainerId: yarnpb.NewContainerID(id), State: yarnpb.ContainerState_C_RUNNING.Enum()}
 }
 
+// Use returns the use of a container that has had half of its peak, and half a core, for so long.
+func Use(peakMB, ms int64) *yarnpb.ContainerUse {
+	return &yarnpb.ContainerUse{
+		MemoryMb: new(peakMB / 2), PeakMemoryMb: &peakMB, MemoryMbSeconds: new(peakMB / 2 * ms / 1000),
+		CpuMs: new(ms / 2), MeasuredMs: &ms,
+	}
+}
+
+// Measure is Run, for a node that reports the container's use as clew's do.
+func (n *Node) Measure(id ids.Container, use *yarnpb.ContainerUse) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.statuses[id] = &yarnpb.ContainerStatus{
+		ContainerId: yarnpb.NewContainerID(id), State: yarnpb.ContainerState_C_RUNNING.Enum(), Use: use,
+	}
+}
+
 // Finish ends a container, for the next heartbeat to report. It may be called concurrently.
 func (n *Node) Finish(id ids.Container, exitStatus int32) {
 	n.mu.Lock()

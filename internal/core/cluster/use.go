@@ -1,8 +1,6 @@
 package cluster
 
 import (
-	"slices"
-
 	"github.com/clew-project/clew/internal/core/ids"
 	"github.com/clew-project/clew/internal/core/resource"
 )
@@ -54,8 +52,13 @@ func (c *Cluster) estimateUse(n *node, statuses []ContainerStatus, ms int64) {
 	if n.measures || n.containerUse.MemoryMB <= 0 {
 		return
 	}
-	n.measures = slices.ContainsFunc(statuses, func(s ContainerStatus) bool { return s.Use.Measured() })
-	if n.measures {
+	for i := range statuses {
+		if statuses[i].Use.Measured() {
+			n.measures = true
+			return
+		}
+	}
+	if n.running == 0 {
 		return
 	}
 	for _, k := range c.findAll(statuses) {

@@ -35,6 +35,7 @@ const (
 	outcomesStream stream = "outcomes"
 	appsStream     stream = "apps"
 	ledgerStream   stream = "ledger"
+	useStream      stream = "use"
 	nodesStream    stream = "nodes"
 )
 

@@ -20,6 +20,7 @@ import (
 	"github.com/clew-project/clew/internal/record/sla"
 	"github.com/clew-project/clew/internal/record/trace"
 	"github.com/clew-project/clew/internal/record/usage"
+	"github.com/clew-project/clew/internal/record/waste"
 )
 
 const (
@@ -275,6 +276,11 @@ func (h *History) store(out harvest, nowMs int64) {
 			a := w.app(h.types)
 			hourMs := a.SubmitMs / human.HourMs * human.HourMs
 			h.writer.addLine(frame{stream: appsStream, fromMs: a.SubmitMs, toMs: w.finishMs, hourMs: hourMs}, a)
+		}
+		if len(w.sizes) > 0 {
+			run := waste.RunOf(w.report, w.sizes)
+			run.EndMs = w.finishMs
+			h.writer.addLine(frame{stream: useStream, fromMs: w.finishMs, toMs: w.finishMs}, run)
 		}
 	}
 	for _, line := range out.ledger {

@@ -17,7 +17,7 @@ import (
 const (
 	// maxUncollected bounds the records that wait in the loop for the next tick.
 	maxUncollected = 200_000
-	// usedEveryMs is how often the nodes' real use is shared out.
+	// usedEveryMs is how often each queue's real use is summed.
 	usedEveryMs = 10 * human.SecondMs
 	// censusAfterMs lets the nodes register with a new ResourceManager before they are first listed.
 	censusAfterMs = human.MinuteMs
@@ -29,6 +29,9 @@ type Cluster interface {
 	Scheduler() scheduler.View
 	Scheduled(ids.App) *scheduler.App
 	App(ids.App) (*cluster.AppReport, error)
+	Apps() []*cluster.AppReport
+	AppUse(ids.App) []cluster.SizeUse
+	PresentUse(ids.App) cluster.PresentUse
 	Containers(ids.App) []cluster.Container
 	StartOf(ids.App) cluster.Start
 	Node(ids.Node) *cluster.NodeReport
@@ -85,7 +88,9 @@ type account struct {
 	Tags    []string   `json:"tags,omitempty"`
 	Apps    int64      `json:"apps,omitempty"`
 	Seconds trace.Size `json:"seconds,omitempty"`
-	seconds resource.Vector
+	// Estimated says that some of their real use was a share of a node's sum.
+	Estimated bool `json:"estimated,omitempty"`
+	seconds   resource.Vector
 }
 
 // follow starts afresh when the ResourceManager has become active with another state.
@@ -170,6 +175,7 @@ func (r *recorder) observeApp(w *workload, e *cluster.Event) {
 	}
 	if attempt := e.Report.Attempt(); w.finishMs != 0 && (attempt == nil || attempt.State.Final()) {
 		r.charge(w, e.Report, e.AtMs)
+		w.sizes = r.sizesOf(w)
 		delete(r.apps, w.Submission)
 		r.last, r.out.ended = nil, bounded(r.out.ended, w, &r.out.dropped)
 	}
@@ -268,7 +274,7 @@ func (r *recorder) collect(nowMs int64) harvest {
 
 func (r *recorder) levels(into []usage.Level, nowMs int64) []usage.Level {
 	if nowMs-r.usedAtMs >= usedEveryMs {
-		r.used, r.usedAtMs = r.realUse(), nowMs
+		r.used, r.usedAtMs = r.realUse(nowMs-r.usedAtMs), nowMs
 	}
 	into = usage.Read(r.cluster.Scheduler(), into)
 	for i := range into {
@@ -277,37 +283,4 @@ func (r *recorder) levels(into []usage.Level, nowMs int64) []usage.Level {
 		}
 	}
 	return into
-}
-
-// realUse shares out what each node's containers really use, by what they were allocated: a node reports only their sum.
-func (r *recorder) realUse() map[string]resource.Vector {
-	ratios, sums := map[*scheduler.Node][2]float64{}, map[string][2]float64{}
-	for q := range r.cluster.Scheduler().Queues() {
-		var sum [2]float64
-		for _, a := range q.Apps() {
-			for _, k := range a.Containers() {
-				ratio, known := ratios[k.Node]
-				if !known {
-					ratio = useRatio(r.cluster.Node(k.Node.Spec().ID))
-					ratios[k.Node] = ratio
-				}
-				sum = [2]float64{sum[0] + ratio[0]*float64(k.Size()[resource.Memory]), sum[1] + ratio[1]*float64(k.Size()[resource.VCores])}
-			}
-		}
-		for at := q; at != nil && sum != [2]float64{}; at = at.Parent() {
-			sums[at.Path()] = [2]float64{sums[at.Path()][0] + sum[0], sums[at.Path()][1] + sum[1]}
-		}
-	}
-	used := map[string]resource.Vector{}
-	for path, sum := range sums {
-		used[path] = resource.New(int64(sum[0]+0.5), int64(sum[1]+0.5))
-	}
-	return used
-}
-
-func useRatio(n *cluster.NodeReport) [2]float64 {
-	return [2]float64{
-		float64(n.ContainerUse.MemoryMB) / float64(max(n.Allocated[resource.Memory], 1)),
-		max(float64(n.ContainerUse.CPU), 0) / float64(max(n.Allocated[resource.VCores], 1)),
-	}
 }

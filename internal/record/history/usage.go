@@ -52,6 +52,8 @@ type Usage struct {
 	Gaps     []trace.Gap  `json:"gaps,omitempty"`
 	// Damaged says that some of the gaps are records that were written and cannot be read.
 	Damaged bool `json:"damaged,omitempty"`
+	// UsedIsEstimate says that some of the real use is a share of the sum that a node of Hadoop's reports.
+	UsedIsEstimate bool `json:"usedIsEstimate,omitempty"`
 }
 
 // Account is the applications submitted to a leaf and the resource-seconds that it was allocated, in all
@@ -217,6 +219,10 @@ func (h *History) figures(ctx context.Context, q Query, p period, state *open) (
 func (h *History) accounts(ctx context.Context, u *Usage, q Query, p period, state *open, unwritten []account) error {
 	q.StepMs = u.StepMs
 	books := NewBooks(q, u.FromMs)
+	add := func(a *account, atMs int64) {
+		books.add(a, atMs)
+		u.UsedIsEstimate = u.UsedIsEstimate || a.Estimated && q.wants(a.Queue)
+	}
 	// A frame belongs to the period that it starts in, so that adjoining periods never share one.
 	err := h.writer.dir.scan(ctx, accountsStream, p, func(f *frame) error {
 		if len(books.sums) > maxAccounts {
@@ -226,13 +232,13 @@ func (h *History) accounts(ctx context.Context, u *Usage, q Query, p period, sta
 		}
 		return decodeLines(f, func(list *[]account) {
 			for i := range *list {
-				books.add(&(*list)[i], f.fromMs)
+				add(&(*list)[i], f.fromMs)
 			}
 		})
 	})
 	for _, a := range unwritten {
 		if a.Seconds = trace.SizeOf(a.seconds, h.types); p.holds(state.accountsFromMs) {
-			books.add(&a, state.accountsFromMs)
+			add(&a, state.accountsFromMs)
 		}
 	}
 	books.Close(u)

@@ -62,6 +62,9 @@ type workload struct {
 	// A Polled cluster supplies these.
 	polledWork  *trace.App
 	polledWaits scheduler.WaitTimes
+	polledUse   cluster.UseSum
+	// sizes is set when it has ended.
+	sizes []cluster.SizeUse
 
 	charged resource.Vector
 	// uncharged marks a recovered one, whose earlier use another ResourceManager has recorded.

@@ -60,6 +60,7 @@ func FuzzScanners(f *testing.F) {
 		NodeId: yarnpb.NewNodeID(ids.Node{Host: "h", Port: 1}), NodeHealthStatus: &yarnpb.NodeHealthStatus{IsNodeHealthy: new(true)},
 		ContainersStatuses: []*yarnpb.ContainerStatus{exited(id, -104), {ContainerId: yarnpb.NewContainerID(id), Capability: size(1)}},
 	}}))
+	f.Add(heartbeatWith(&yarnpb.ContainerUse{PeakMemoryMb: new(int64(7)), CpuMs: new(int64(9))}))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var allocate allocateRequest
 		var heartbeat heartbeatRequest
@@ -79,4 +80,29 @@ func FuzzScanners(f *testing.F) {
 			}
 		}
 	})
+}
+
+func heartbeatWith(use *yarnpb.ContainerUse) []byte {
+	status := &yarnpb.NodeStatus{ContainersStatuses: []*yarnpb.ContainerStatus{{Use: use}}}
+	return encoded(&yarnpb.NodeHeartbeatRequest{NodeStatus: status})
+}
+
+func TestUseIsReadUnlessItIsAbsurd(t *testing.T) {
+	use := &yarnpb.ContainerUse{
+		MemoryMb: new(int64(1)), PeakMemoryMb: new(int64(2)), MemoryMbSeconds: new(int64(3 << 40)),
+		CpuMs: new(int64(4)), MeasuredMs: new(int64(5)),
+	}
+	read := func() cluster.Use {
+		var request heartbeatRequest
+		if err := request.UnmarshalVT(heartbeatWith(use)); err != nil {
+			t.Fatal(err)
+		}
+		equal(t, readUse(use), request.input().Containers[0].Use)
+		return readUse(use)
+	}
+	equal(t, read(), cluster.Use{MemoryMB: 1, PeakMB: 2, MBSeconds: 3 << 40, CPUMs: 4, MeasuredMs: 5})
+	*use.PeakMemoryMb = 1<<32 + 2
+	equal(t, read(), cluster.Use{})
+	*use.PeakMemoryMb, *use.CpuMs = 2, -1
+	equal(t, read(), cluster.Use{})
 }

@@ -3,6 +3,7 @@ package resourcemanager
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 	"sync"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -143,6 +144,8 @@ func scanContainerStatus(s scanner) cluster.ContainerStatus {
 			diagnostics = s.bytes
 		case varintTag(statusExitField):
 			status.Exit = int32(s.value)
+		case bytesTag(statusUseField):
+			scanUse(s.nested(), &status.Use)
 		case varintTag(statusSubStateField):
 			status.Preparing = yarnpb.ContainerSubState(s.value) == yarnpb.ContainerSubState_CSS_SCHEDULED
 		}
@@ -151,6 +154,46 @@ func scanContainerStatus(s scanner) cluster.ContainerStatus {
 		status.Diagnostics = string(diagnostics)
 	}
 	return status
+}
+
+// Bounds on what a node may claim, so that no sum overflows. A negative number is past them too.
+const (
+	maxUseMB  = math.MaxInt32
+	maxUseSum = 1 << 53
+)
+
+func scanUse(s scanner, use *cluster.Use) {
+	var isAbsurd bool
+	for s.next() {
+		most := uint64(maxUseSum)
+		switch s.tag {
+		case varintTag(useMemoryField):
+			use.MemoryMB, most = int32(s.value), maxUseMB
+		case varintTag(usePeakField):
+			use.PeakMB, most = int32(s.value), maxUseMB
+		case varintTag(useHeapField):
+			use.HeapMB, most = int32(s.value), maxUseMB
+		case varintTag(useMBSecondsField):
+			use.MBSeconds = int64(s.value)
+		case varintTag(useCPUField):
+			use.CPUMs = int64(s.value)
+		case varintTag(useMeasuredField):
+			use.MeasuredMs = int64(s.value)
+		default:
+			continue
+		}
+		isAbsurd = isAbsurd || s.value > most
+	}
+	if isAbsurd {
+		*use = cluster.Use{}
+	}
+}
+
+// readUse is for the rare message that the generated code has decoded.
+func readUse(message *yarnpb.ContainerUse) (use cluster.Use) {
+	data, _ := message.MarshalVT() // it has no field that can fail
+	scanUse(scanner{rest: data, bad: new(bool)}, &use)
+	return use
 }
 
 // readRefusals passes over what it cannot read: a refusal is only for the record.

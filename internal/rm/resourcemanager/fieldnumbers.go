@@ -25,7 +25,16 @@ const (
 	statusStateField       = 2
 	statusDiagnosticsField = 3
 	statusExitField        = 4
+	statusUseField         = 10000
 	statusSubStateField    = 8
+
+	// ContainerUse
+	useMemoryField    = 1
+	usePeakField      = 2
+	useMBSecondsField = 3
+	useCPUField       = 4
+	useMeasuredField  = 5
+	useHeapField      = 6
 
 	// NodeHeartbeatRequest
 	heartbeatStatusField = 1

@@ -182,6 +182,7 @@ type AppPage struct {
 	// Running and Asks are cut at maxRows.
 	Running []Container `json:"running,omitempty"`
 	Asks    []Ask       `json:"asks,omitempty"`
+	Use     *Use        `json:"use,omitempty"`
 	Ended   *Ended      `json:"ended,omitempty"`
 }
 
@@ -208,10 +209,15 @@ type Container struct {
 	Size    resource.Amounts `json:"size"`
 	StartMs int64            `json:"startMs"`
 	Master  bool             `json:"master"`
+	// Use is on an application's page, once the container's node has reported any.
+	Use *ContainerUse `json:"use,omitempty"`
 }
 
 func containerRow(types resource.Types, app *cluster.Submission, k *cluster.Container) Container {
-	return Container{k.ID(app.ID), app.ID, app.Name, app.User, k.Node.ID, types.Amounts(*k.Size), k.StartMs, k.AM}
+	return Container{
+		ID: k.ID(app.ID), App: app.ID, Name: app.Name, User: app.User, Node: k.Node.ID,
+		Size: types.Amounts(*k.Size), StartMs: k.StartMs, Master: k.AM,
+	}
 }
 
 // Ask is the containers of one priority and size that are still wanted.
@@ -230,6 +236,7 @@ func appPage(r *route.Request) (*AppPage, error) {
 		page       = &AppPage{Priority: r.App.Priority, Tags: app.Tags, ExpiresMs: r.App.ExpiresMs, MayView: viewer, MayModify: r.Session.MayModify(r.App)}
 		containers []cluster.Container
 		asks       []scheduler.Request
+		uses       []*ContainerUse
 		sentence   string
 	)
 	a, err := route.Read(r, func(v *driver.View) (listedApp, error) {
@@ -238,6 +245,9 @@ func appPage(r *route.Request) (*AppPage, error) {
 			if v.Reading == nil || v.Reading.Listed[app.ID] {
 				containers = v.Containers(app.ID)
 			}
+		}
+		if viewer {
+			page.Use, uses = useOf(v, r.App), usesOf(v, app.ID, containers[:min(len(containers), maxRows)])
 		}
 		page.NowMs, sentence = v.NowMs(), why.Sentence(v, app.ID)
 		return listed(v, r.App), nil
@@ -254,6 +264,7 @@ func appPage(r *route.Request) (*AppPage, error) {
 	}
 	for i := range containers[:min(len(containers), maxRows)] {
 		page.Running = append(page.Running, containerRow(types, app, &containers[i]))
+		page.Running[i].Use = uses[i]
 	}
 	return page, nil
 }

@@ -4,6 +4,7 @@ import {observing, path} from './api.js';
 import {h} from './dom.js';
 import {amounts, duration, time} from './format.js';
 import {andMore, appLink, badge, classBadge, nodeLink, queueLink, stateBadge, table, twoLines} from './parts.js';
+import {presentUse} from './use.js';
 
 /** An application that finished shows its own verdict. @param {any} app */
 export const appState = app => stateBadge(app.state === 'FINISHED' && ['SUCCEEDED', 'FAILED', 'KILLED'].includes(app.finalStatus) ? app.finalStatus : app.state);
@@ -31,6 +32,7 @@ export const containerTable = (containers, nowMs, by) => table([
   ['Container', k => [h('span.id', k.id), k.master && badge('plain', 'AM', 'ApplicationMaster')]],
   by === 'node' ? ['Node', k => nodeLink(k.node), 'grow wide'] : ['Application', k => twoLines(h('span.name', appLink(k.app, k.name)), k.user), 'grow'],
   ['Size', k => amounts(k.size), 'num wide'],
+  containers.some(k => k.use) && ['Uses', k => k.use && presentUse(k.use), 'num'],
   ['Age', k => duration(nowMs - k.startMs), 'num wide'],
   ['', k => logsLink(k.app, k.id)],
 ], containers, 'No container is running.');

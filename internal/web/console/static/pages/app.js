@@ -5,6 +5,7 @@ import {h} from '../lib/dom.js';
 import {endedCard, troubleCards} from '../lib/failures.js';
 import {MEMORY, amounts, duration, memory, number, percent, plural, time, work} from '../lib/format.js';
 import {card, facts, heading, meter, needsName, nodeLink, queueLink, stateBadge, table, tile, tiles} from '../lib/parts.js';
+import {useCard} from '../lib/use.js';
 import {waitedBar, whyCard} from '../lib/why.js';
 
 /** @param {any} app */
@@ -44,6 +45,7 @@ const viewersParts = app => [
     ['Partition', row => row.partition || 'default', 'wide'],
     ['Prefers', row => row.places > 0 && `${number(row.places)} hosts and racks`, 'wide'],
   ], app.asks)),
+  app.use && useCard(app),
   app.running && card('Containers', containerTable(app.running, app.nowMs, 'node'), app.running.length < app.containers && `The first ${app.running.length} of ${number(app.containers)}`),
   app.ended && endedCard(app.id, app.ended),
   app.attempts && card('Attempts', table([

@@ -69,6 +69,7 @@ export default {
         queue && h('a', {href: withQuery({queue: ''})}, 'Show all queues')],
       choice('hours', [['24', '24 hours'], ['3', '3 hours'], ['168', '7 days'], ['720', '30 days']])),
       h('div.stack', usage.slaError && notice('bad', `The SLA file cannot be used: ${usage.slaError}`),
+        usage.usedIsEstimate && notice('info', 'Real use is an estimate: Hadoop’s NodeManager reports one sum, which is shared out by container size.'),
         usage.dominant?.map(dominantNotice)),
       usage.slas && card('SLAs', slaTable(usage.slas)),
       card('Demand, allocation and guarantee', h('clew-usage', {stamp: String(Date.now()), style: {display: 'block', padding: '0 1rem .5rem'}})),
