@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -90,7 +91,9 @@ func throughput(w workload) measurer {
 				return nil, err
 			}
 			seen, err := observe(c, l)
-			return append([]figure{{"containers/s", seen.rate(), more}}, seen.cpuFigures()...), err
+			rate := []figure{{"containers/s", seen.rate(), more}}
+			memory := []figure{{measure: residentMeasure, value: megabytes(seen.rm.ResidentBytes)}}
+			return slices.Concat(rate, seen.cpuFigures(), memory), err
 		})
 	}
 }
@@ -114,7 +117,7 @@ func heartbeats(config rig.Config) ([]figure, error) {
 		return []figure{
 			{measure: "RM CPU per heartbeat, µs", value: float64(seen.rmCPU.Microseconds()) / seen.heartbeats},
 			{"heartbeats/s", seen.heartbeats / seen.length.Seconds(), neither},
-			{"RM resident memory, MB", megabytes(seen.rm.ResidentBytes), neither},
+			{residentMeasure, megabytes(seen.rm.ResidentBytes), neither},
 		}, err
 	})
 }

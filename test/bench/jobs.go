@@ -72,7 +72,7 @@ func timeJob(config rig.Config, withPhases bool, job func(*rig.Cluster) *exec.Cm
 		slices.SortFunc(runs, func(a, b jobRun) int { return cmp.Compare(a.finished-a.submitted, b.finished-b.submitted) })
 		r := runs[len(runs)/2]
 		figures := []figure{
-			{measure: "submit to finished, ms", value: float64(r.finished - r.submitted)},
+			{measure: jobTimeMeasure, value: float64(r.finished - r.submitted)},
 			{measure: "client's wall time, ms", value: milliseconds(r.wall)},
 		}
 		if withPhases {

@@ -4,6 +4,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -26,6 +27,7 @@ var (
 	compileTime = flag.Duration("jvm-warm-up", 20*time.Second, "how much longer it runs first against Hadoop")
 	measureTime = flag.Duration("measure", 8*time.Second, "how long a load is measured")
 	repeats     = flag.Int("repeats", 3, "how many runs a median is taken from")
+	runs        = flag.Int("runs", 0, "how often each case is run, for a median (default: 3 for a case in the leading table, else 1)")
 	perfFile    = flag.String("perf", "", "record the ResourceManager with perf, over the measured time, into this `file`")
 )
 
@@ -40,8 +42,8 @@ func main() {
 	flag.Usage = usage
 	flag.Parse()
 	plan, err := choose(*caseNames, *sideNames)
-	if err == nil && (*repeats < 1 || *scale <= 0 || flag.NArg() > 0) {
-		err = errors.New("-repeats and -scale must be positive, and there are no arguments but flags")
+	if err == nil && (*repeats < 1 || *scale <= 0 || *runs < 0 || flag.NArg() > 0) {
+		err = errors.New("-repeats, -runs and -scale must be positive, and there are no arguments but flags")
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -54,9 +56,10 @@ func main() {
 	var failures error
 	var table, head string
 	for _, r := range plan {
-		rows, err := r.run()
+		measured, err := r.run()
+		rows := r.layout().rows(measured.medians(), r.benchCase)
 		if *write && err == nil {
-			err = writeRows(r.benchCase, rows)
+			err = writeRows(r.benchCase, rows, measured)
 		}
 		if head != r.layout().head {
 			head = r.layout().head
@@ -128,25 +131,39 @@ func needs(plan []run) []rig.Need {
 	return needs
 }
 
-// run measures each side in turn, and returns the case's rows of the table.
-func (r run) run() (rows string, failures error) {
-	measured := results{}
-	for _, s := range r.sides {
-		start := time.Now()
-		figures, err := r.measure(r.configs[s])
-		fmt.Fprintf(os.Stderr, "%s, %s (%.0f s)", r.name, s, time.Since(start).Seconds())
-		if err != nil {
-			fmt.Fprintln(os.Stderr, ": failed")
-			failures = errors.Join(failures, fmt.Errorf("%s, %s: %w", r.name, s, err))
-			continue
-		}
-		for _, f := range figures {
-			fmt.Fprintf(os.Stderr, "; %s: %s", f.measure, formatNumber(f.value))
-		}
-		fmt.Fprintln(os.Stderr)
-		measured[s] = figures
+// run measures each side in turn, and then again, so that a slow spell of the machine falls on all of them.
+func (r run) run() (measured repeated, failures error) {
+	measured = repeated{}
+	count := 1
+	if r.leads() {
+		count = leadingRuns
 	}
-	return r.layout().rows(measured, r.benchCase), failures
+	for range cmp.Or(*runs, count) {
+		for _, s := range r.sides {
+			figures, err := r.runSide(s)
+			if err != nil {
+				failures = errors.Join(failures, fmt.Errorf("%s, %s: %w", r.name, s, err))
+				continue
+			}
+			measured[s] = append(measured[s], figures)
+		}
+	}
+	return measured, failures
+}
+
+func (r run) runSide(s side) ([]figure, error) {
+	start := time.Now()
+	figures, err := r.measure(r.configs[s])
+	fmt.Fprintf(os.Stderr, "%s, %s (%.0f s)", r.name, s, time.Since(start).Seconds())
+	if err != nil {
+		fmt.Fprintln(os.Stderr, ": failed")
+		return nil, err
+	}
+	for _, f := range figures {
+		fmt.Fprintf(os.Stderr, "; %s: %s", f.measure, formatNumber(f.value))
+	}
+	fmt.Fprintln(os.Stderr)
+	return figures, nil
 }
 
 // profile starts perf on a daemon, if asked to, and returns what ends it.

@@ -15,6 +15,8 @@ import (
 	"github.com/clew-project/clew/test/rig"
 )
 
+const residentMeasure = "RM resident memory, MB"
+
 func megabytes(bytes int) float64 { return float64(bytes) / (1 << 20) }
 
 func memoryFigures(daemon string, u rig.Usage) []figure {

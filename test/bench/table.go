@@ -137,7 +137,7 @@ func mergeRows(table string, order []string, name, fresh string) string {
 }
 
 // writeRows replaces one case's rows in docs/reference/performance.md.
-func writeRows(c benchCase, rows string) error {
+func writeRows(c benchCase, rows string, measured repeated) error {
 	path := filepath.Join(rig.ModuleDir(), "docs", "reference", "performance.md")
 	page, err := os.ReadFile(path)
 	if err != nil {
@@ -158,6 +158,11 @@ func writeRows(c benchCase, rows string) error {
 	text, err := rig.ReplaceSection(string(page), l.section, func(old string) string {
 		return l.head + mergeRows(old, order, c.name, rows) + "\n" + footer
 	})
+	if err == nil {
+		text, err = rig.ReplaceSection(text, "leading table", func(old string) string {
+			return measured.mergeLeading(old, c.name)
+		})
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}

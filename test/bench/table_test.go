@@ -21,6 +21,25 @@ func TestAdvantageIsOverHadoopsBestOfEachMeasure(t *testing.T) {
 	}
 }
 
+func TestLeadingRowsHaveMediansAndSpreads(t *testing.T) {
+	of := func(rates ...float64) (runs [][]figure) {
+		for _, rate := range rates {
+			runs = append(runs, []figure{{"containers/s", rate, more}, {residentMeasure, 1e6 / rate, less}})
+		}
+		return runs
+	}
+	r := repeated{clewSide: of(4000, 1000, 2000), defaultSide: of(10, 30, 20), tunedSide: of(100, 200, 125)}
+	const fair = "| Containers a second, Fair | `fair` | 1 | 1 | 1x | 1 |\n"
+	want := leadingHead +
+		"| Containers a second, Capacity | `capacity` | 2,000 (1,000 to 4,000) | 125 (100 to 200) | 16.0x | 3 |\n" +
+		fair + "| ResourceManager's memory when saturated, MB | `capacity` | " +
+		"500 (250 to 1,000) | 8,000 (5,000 to 10,000) | 16.0x | 3 |\n"
+	got := r.mergeLeading(leadingHead+"| Containers a second, Capacity | old |\n"+fair, "capacity")
+	if got != want {
+		t.Errorf("got\n%swant\n%s", got, want)
+	}
+}
+
 func TestMergeKeepsOtherCases(t *testing.T) {
 	const a, b, newB = "| `a`: x | 1 |\n|  | 2 |\n", "| `b`: y | 3 |\n|  | 4 |\n", "| `b`: y | 5 |\n"
 	got := mergeRows("\n"+tableHead+a+b+"\nA footer.\n", []string{"b", "a"}, "b", newB)
