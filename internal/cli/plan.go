@@ -25,6 +25,7 @@ type planFlags struct {
 	example, shrink   bool
 	holdOut, headroom uint
 	replays           uint
+	growthReplays     uint16
 }
 
 func newPlanCommand() *cobra.Command {
@@ -57,6 +58,8 @@ within 25% of any recorded times. Otherwise the best plan is written, the report
 	flags.UintVar(&f.headroom, "headroom", 10,
 		"the `percentage` to add to each guarantee or limit that the search sets")
 	flags.UintVar(&f.replays, "replays", 300, "the replays after which the search tries no new change")
+	flags.Uint16Var(&f.growthReplays, "growth-replays", 0,
+		"the replays for finding how much growth the SLAs stand, or 0 for none (default 6 to 30, by the search's length)")
 	_ = cmd.MarkFlagRequired("output")
 	cmd.MarkFlagsOneRequired("sla", "example")
 	cmd.MarkFlagsMutuallyExclusive("sla", "example")
@@ -121,9 +124,17 @@ func (f *planFlags) plan(cmd *cobra.Command, t trace.Trace) error {
 	if err != nil {
 		return err
 	}
+	t, err = f.prepare(t, setups[0].Queues, &options)
+	if err != nil {
+		return err
+	}
 	in := plan.Input{
 		Trace: t, Setup: setups[0], Options: options, Shrink: f.shrink,
 		HoldOut: float64(f.holdOut) / 100, Headroom: float64(f.headroom) / 100, MaxReplays: int(f.replays),
+		GrowthReplays: plan.AutoReplays,
+	}
+	if cmd.Flags().Changed("growth-replays") {
+		in.GrowthReplays = int(f.growthReplays)
 	}
 	in.Hadoop = f.hadoop(&t.Header, in.Setup.Queues.Site)
 	if nth(f.configs, 0) != recordedConfig {

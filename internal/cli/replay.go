@@ -30,10 +30,12 @@ type replayFlags struct {
 	configs, nodes []string
 	slaPath        string
 	moves          map[string]string
+	workloadFlags
 }
 
 func (f *replayFlags) addTo(cmd *cobra.Command) *cobra.Command {
 	f.addSetup(cmd)
+	f.addWorkload(cmd)
 	return addJSONFlag(cmd)
 }
 
@@ -61,6 +63,10 @@ the same result. Repeat --config or --nodes to compare; one that is given once h
 			}
 			return readTrace(cmd, args[0], func(t trace.Trace) error {
 				setups, options, err := f.load(cmd, t)
+				if err != nil {
+					return err
+				}
+				t, err = f.prepare(t, setups[0].Queues, &options)
 				if err != nil {
 					return err
 				}
@@ -204,6 +210,10 @@ func replayRecentPeak(cmd *cobra.Command, c *webclient.Client, old, next *queuec
 		}
 		if slaPath != "" {
 			options.SLAs, _ = loadSLAs(slaPath, t) // the ResourceManager has checked it
+		}
+		t, err := new(workloadFlags).prepare(t, old, &options)
+		if err != nil {
+			return err
 		}
 		comparison, err := runReplay(cmd, t, []replay.Setup{{Name: "now", Queues: old}, {Name: "changed", Queues: next}}, options)
 		if err != nil {

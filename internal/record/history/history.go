@@ -17,6 +17,7 @@ import (
 	"github.com/clew-project/clew/internal/core/cluster"
 	"github.com/clew-project/clew/internal/core/resource"
 	"github.com/clew-project/clew/internal/hadoop/conf"
+	"github.com/clew-project/clew/internal/record/chain"
 	"github.com/clew-project/clew/internal/record/sla"
 	"github.com/clew-project/clew/internal/record/trace"
 	"github.com/clew-project/clew/internal/record/usage"
@@ -42,6 +43,8 @@ type Settings struct {
 	IndexFile string
 	// SLAFile is judged as the cluster runs. It need not exist yet.
 	SLAFile string
+	// TagPrefix marks the tag that holds the id of a workflow.
+	TagPrefix string
 }
 
 // ReadSettings reads the site's keys. Dir is empty if neither they nor dataDir give a place.
@@ -49,7 +52,8 @@ func ReadSettings(r *conf.Reader, dataDir string) Settings {
 	const day = 24 * time.Hour
 	s := Settings{
 		KeepFigures: r.Duration(keyPrefix+"keep-figures", 397*day, day), KeepDetail: r.Duration(keyPrefix+"keep-detail", 35*day, day),
-		MaxBytes: int64(r.IntIn(sizeKey, 10<<10, 1, math.MaxInt32)) << 20,
+		MaxBytes:  int64(r.IntIn(sizeKey, 10<<10, 1, math.MaxInt32)) << 20,
+		TagPrefix: r.String(chain.TagPrefixKey, ""),
 	}
 	if dir := r.String(keyPrefix+"dir", ""); dir != "" {
 		s.Dir = r.Path(dir)
@@ -123,7 +127,7 @@ func New(settings Settings, types resource.Types, log *slog.Logger, read func(fu
 	writer.stints.types = types
 	return &History{
 		types: types, read: read, recorder: recorder{types: types, accounts: map[accountKey]*account{}},
-		writer: writer, slas: watchedSLAs{path: settings.SLAFile, log: log}, token: rand.Text(),
+		writer: writer, slas: watchedSLAs{path: settings.SLAFile, log: log, tagPrefix: settings.TagPrefix}, token: rand.Text(),
 	}
 }
 
@@ -142,6 +146,7 @@ func (h *History) Start() {
 			case <-time.After(pause):
 				h.slas.refresh()
 				_ = h.tick(nil) // a standby has nothing to record
+				h.settleChains()
 			}
 		}
 	})

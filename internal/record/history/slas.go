@@ -79,6 +79,9 @@ func (r *recorder) liveJobs(nowMs int64) []sla.Job {
 func (h *History) Judge(ctx context.Context, file *sla.File, fromMs, toMs int64) ([]sla.Result, error) {
 	tally := file.NewTally()
 	err := h.jobs(ctx, period{fromMs, toMs}, func(j *sla.Job) { tally.Add(j) })
+	if err == nil {
+		err = h.judgeChains(ctx, file, period{fromMs, toMs}, tally)
+	}
 	return tally.Results(), err
 }
 
@@ -138,19 +141,25 @@ func (h *History) Standing() (finished, running []sla.Result, err error) {
 	for i := range live {
 		tally.Add(&live[i])
 	}
+	h.slas.addOpenRuns(live, tally)
 	return finished, tally.Results(), err
 }
 
 // watchedSLAs follows the site's SLA file. An edit that is wrong leaves the last good one in force.
 type watchedSLAs struct {
-	path string
-	log  *slog.Logger
+	path      string
+	log       *slog.Logger
+	tagPrefix string
+	// settledMs is guarded by the lock on ticks.
+	settledMs int64
 
 	mu       sync.Mutex
 	file     *sla.File
 	err      error
 	tally    *sla.Tally
 	modified time.Time
+	// unsettled are the finished applications of runs that may yet go on.
+	unsettled []sla.Job
 }
 
 func (s *watchedSLAs) refresh() {
@@ -171,12 +180,13 @@ func (s *watchedSLAs) refresh() {
 		s.log.Error("the SLA file cannot be used", "error", s.err)
 		return
 	}
-	s.file, s.tally = file, file.NewTally()
+	s.file, s.tally, s.unsettled = file, file.NewTally(), nil
 }
 
 func (s *watchedSLAs) add(j *sla.Job) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.keepForChain(j)
 	if s.file != nil && s.tally.Add(j) {
 		s.log.Warn("an application broke the limit of an SLA", "app", j.ID, "queue", j.Queue, "startDelay", human.Duration(j.StartDelayMs), "completion", human.Duration(j.CompletionMs))
 	}

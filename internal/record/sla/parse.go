@@ -179,13 +179,14 @@ var measures = []Measure{Wait, TotalWait, CompleteWithin, FinishBy}
 
 func (p *parser) sla(n *yaml.Node) {
 	before := len(p.problems)
-	f := p.fields(n, "an SLA", "name", "queue", "app", "tag", "window", "zone", "percentile", string(Wait), string(TotalWait), string(CompleteWithin), string(FinishBy))
+	f := p.fields(n, "an SLA", "name", "queue", "app", "tag", "chain", "jobs", "window", "zone", "percentile", string(Wait), string(TotalWait), string(CompleteWithin), string(FinishBy))
 	s := &SLA{
 		Line: n.Line, Queue: value(p, f, "queue", "", queueName), Tag: value(p, f, "tag", "", verbatim), App: value(p, f, "app", nil, parsePattern),
 		Window: value(p, f, "window", nil, parseWindow), Zone: value(p, f, "zone", p.Zone, human.Zone), Percentile: value(p, f, "percentile", 95, parsePercentile),
 	}
 	s.namesZone = p.namesZone || f["zone"] != nil
-	s.Name = value(p, f, "name", cmp.Or(s.Tag, value(p, f, "app", s.Queue, verbatim)), verbatim)
+	s.Chain = p.chain(n, f)
+	s.Name = value(p, f, "name", cmp.Or(value(p, f, "chain", s.Tag, verbatim), value(p, f, "app", s.Queue, verbatim)), verbatim)
 	given := slices.DeleteFunc(slices.Clone(measures), func(m Measure) bool { return f[string(m)] == nil })
 	switch {
 	case len(p.problems) > before:
@@ -193,8 +194,8 @@ func (p *parser) sla(n *yaml.Node) {
 	case len(given) != 1:
 		p.errorf(n, s.Name, "an SLA needs exactly one of wait, total-wait, complete-within and finish-by")
 		return
-	case s.Queue == "" && s.Tag == "" && s.App == nil:
-		p.errorf(n, s.Name, "an SLA needs a queue, an app or a tag; for all applications write queue: root")
+	case s.Queue == "" && s.Tag == "" && s.App == nil && s.Chain == nil:
+		p.errorf(n, s.Name, "an SLA needs a queue, an app, a tag or a chain; for all applications write queue: root")
 	case slices.ContainsFunc(p.SLAs, func(other *SLA) bool { return other.Name == s.Name }):
 		p.errorf(n, s.Name, "another SLA has this name; give each its own")
 	}

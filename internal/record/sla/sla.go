@@ -46,6 +46,8 @@ type SLA struct {
 	App        *regexp.Regexp
 	Window     *Window
 	Zone       *time.Location
+	// Chain, if set, takes the place of Queue, Tag and App. The SLA is then on whole runs.
+	Chain *Chain
 
 	Percentile float64
 	Measure    Measure
@@ -82,7 +84,16 @@ type Job struct {
 	Finished     bool  `json:"finished"`
 	// Never marks one that a replay could not run to its end. It misses every SLA.
 	Never bool `json:"never,omitempty"`
+
+	// A replay sets these for an application in a chain. ShiftMs is how much later than recorded it was submitted,
+	// and the last one of a run to end Completes it.
+	Chain     string `json:"-"`
+	ShiftMs   int64  `json:"-"`
+	Completes *Run   `json:"-"`
 }
+
+// RecordedSubmitMs is what windows and deadlines go by, so that a job cannot escape them by coming late.
+func (j *Job) RecordedSubmitMs() int64 { return j.SubmitMs - j.ShiftMs }
 
 // Milestones are when an application's master first registered, asked for a container and was granted one.
 type Milestones struct{ RegisteredMs, FirstAskMs, FirstGrantMs int64 }
@@ -115,12 +126,19 @@ func InQueue(path, name string) bool {
 	return strings.Contains(path+".", "."+name+".")
 }
 
-// Covers reports whether the SLA is about an application.
+// Covers reports whether the SLA is about an application, or about the chain that it is in.
 func (s *SLA) Covers(j *Job) bool {
+	if s.Chain != nil {
+		return j.Chain != "" && s.Chain.Pattern.MatchString(j.Chain)
+	}
 	return (s.Queue == "" || InQueue(j.Queue, s.Queue)) &&
 		(s.Tag == "" || slices.ContainsFunc(j.Tags, func(tag string) bool { return strings.EqualFold(tag, s.Tag) })) &&
 		(s.App == nil || s.App.MatchString(j.Name)) &&
-		(s.Window == nil || s.Window.holds(clockMs(time.UnixMilli(j.SubmitMs).In(s.Zone))))
+		s.inWindow(j)
+}
+
+func (s *SLA) inWindow(j *Job) bool {
+	return s.Window == nil || s.Window.holds(clockMs(time.UnixMilli(j.RecordedSubmitMs()).In(s.Zone)))
 }
 
 func clockMs(t time.Time) int64 {
@@ -162,7 +180,7 @@ func (s *SLA) measure(j *Job) (valueMs, limitMs int64, final bool) {
 	case CompleteWithin:
 		return j.CompletionMs, s.LimitMs, j.Finished
 	}
-	return max(j.SubmitMs+j.CompletionMs-s.deadlineMs(j.SubmitMs), 0), 0, j.Finished
+	return max(j.SubmitMs+j.CompletionMs-s.deadlineMs(j.RecordedSubmitMs()), 0), 0, j.Finished
 }
 
 // Goal spells what the SLA asks, as "P95 wait 5m". It names a zone that the file leaves open.
@@ -173,6 +191,9 @@ func (s *SLA) Goal() string {
 	}
 	if s.assumesZone() {
 		limit += ", " + s.Zone.String() + " time"
+	}
+	if s.Chain != nil {
+		limit += ", whole chain"
 	}
 	return fmt.Sprintf("P%v %s %s", s.Percentile, s.Measure, limit)
 }

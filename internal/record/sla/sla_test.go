@@ -57,7 +57,7 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		{"wait: 5 min", "wait: 5"}:         `f:3: wait: "5" is not a duration`,
 		{"wait: 5 min", "waits: 5m"}:       "did you mean wait",
 		{"P75", "0.75"}:                    "not a percentile",
-		{"queue: etl, window", "window"}:   "needs a queue, an app or a tag",
+		{"queue: etl, window", "window"}:   "needs a queue, an app, a tag or a chain",
 		{"Europe/Berlin", "Berlin"}:        "f:1: zone",
 		{"..20%", "0.2"}:                   "f:11: maximum",
 		{"zone:", "version: 2\nzone:"}:     "reads version 1",

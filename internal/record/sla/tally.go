@@ -32,6 +32,8 @@ type Result struct {
 	Queues []string `json:"queues,omitempty"`
 	// Missed lists the misses, or if there are many an even sample of them.
 	Missed []Miss `json:"missed,omitempty"`
+	// CriticalPath is that of the worst run, for an SLA on chains. Its Jobs are runs, and a Miss names a run's first.
+	CriticalPath *Path `json:"criticalPath,omitempty"`
 }
 
 // Miss is one application that broke an SLA's limit.
@@ -87,6 +89,9 @@ type count struct {
 	// Only one in 1<<thinning misses is listed.
 	thinning uint
 	queues   map[string]bool
+	// worst is the run with the highest value and, among those, the longest.
+	worst     *Path
+	worstRank []int64
 }
 
 // NewTally returns a tally with no jobs. That of a nil File has no results.
@@ -99,23 +104,32 @@ func (f *File) NewTally() *Tally {
 
 // Add judges a job, and reports whether it missed a limit. One that may yet keep a limit does not count for it.
 func (t *Tally) Add(j *Job) (missed bool) {
-	if t.file.IsIncident(j.ID, j.Queue, j.SubmitMs) {
+	if t.file.IsIncident(j.ID, j.Queue, j.RecordedSubmitMs()) {
 		return false
 	}
 	for i, s := range t.file.SLAs {
-		if !s.Covers(j) {
-			continue
-		}
-		valueMs, limitMs, final := s.measure(j)
-		if j.Never {
-			valueMs = neverMs
-		}
-		if over := valueMs > limitMs; over || final {
-			t.counts[i].add(j, valueMs, over)
+		if s.Chain == nil && s.Covers(j) {
+			_, over := t.judge(i, j)
 			missed = missed || over
 		}
 	}
+	if j.Completes != nil && t.AddRun(j.Completes) {
+		return true
+	}
 	return missed
+}
+
+// judge holds a job against the SLA with an index.
+func (t *Tally) judge(i int, j *Job) (counted, over bool) {
+	valueMs, limitMs, final := t.file.SLAs[i].measure(j)
+	if j.Never {
+		valueMs = neverMs
+	}
+	over = valueMs > limitMs
+	if over || final {
+		t.counts[i].add(j, valueMs, over)
+	}
+	return over || final, over
 }
 
 func (c *count) add(j *Job, valueMs int64, over bool) {
@@ -148,6 +162,7 @@ func (t *Tally) Results() []Result {
 		results[i] = Result{
 			Name: s.Name, Goal: s.Goal(), Measure: s.Measure, Met: jobs-c.misses >= stats.Rank(s.Percentile, jobs), Jobs: jobs, Misses: c.misses,
 			ValueMs: c.values.Percentile(s.Percentile), Queues: slices.Sorted(maps.Keys(c.queues)), Missed: slices.Clone(c.missed),
+			CriticalPath: c.worst,
 		}
 		if s.Measure != FinishBy {
 			results[i].LimitMs = s.LimitMs

@@ -12,6 +12,7 @@ import (
 	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/queues/placement"
 	"github.com/clew-project/clew/internal/queues/queueconf"
+	"github.com/clew-project/clew/internal/record/chain"
 )
 
 // Anonymize gives users, groups, applications, tags, hosts and racks pseudonyms, in the records and in the
@@ -31,6 +32,9 @@ func Anonymize(open func() (Trace, error)) (Trace, error) {
 			return t, err
 		}
 		m.record(r)
+	}
+	if err := m.findLinks(t.TagPrefix()); err != nil {
+		return t, err
 	}
 	m.assign()
 	if t, err = open(); err != nil {
@@ -54,6 +58,8 @@ type masks struct {
 	names    map[string]map[string]string
 	assigned bool
 	apps     int
+	jobs     []chain.Job
+	links    map[int]maskedLinks
 }
 
 const userKind = "user"
@@ -87,7 +93,8 @@ func (m *masks) record(r Record) Record {
 	case r.App != nil:
 		m.apps++
 		a := *r.App
-		a.ID, a.Name, a.User, a.Queue = fmt.Sprintf("app-%d", m.apps), m.mask("job", a.Name), m.mask(userKind, a.User), m.queue(a.Queue)
+		m.declareLinks(&a, m.apps-1)
+		a.ID, a.Name, a.User, a.Queue = maskedID(m.apps-1), m.mask("job", a.Name), m.mask(userKind, a.User), m.queue(a.Queue)
 		a.Tags = slices.Clone(a.Tags)
 		for i, tag := range a.Tags {
 			if !slices.Contains(ownTags, tag) {

@@ -25,7 +25,7 @@ import (
 // CSVFields are what a CSV file can say of a job. It needs the first, and the second or third.
 var CSVFields = []string{
 	"submit", "duration", "end", "start", "queue", "user", "containers", "memory", "vcores", "gpus",
-	"name", "id", "tags", "priority", "elastic",
+	"name", "id", "tags", "priority", "elastic", "follows", "chain",
 }
 
 // assumedValues stand in for columns that a file lacks, and are noted in the trace.
@@ -297,6 +297,8 @@ func (f *csvFile) addRow() error {
 		f.note("Some jobs have no user, so %s is assumed.", a.User)
 	}
 	a.Tags = conf.SplitList(strings.ReplaceAll(parseCell(f, "tags", parseText), ";", ","))
+	a.Follows = conf.SplitList(strings.ReplaceAll(parseCell(f, "follows", parseText), ";", ","))
+	a.Chain = parseCell(f, "chain", parseText)
 	a.Priority = int32(parseCell(f, "priority", f.optionalCount))
 	a.Stages = f.stages(f.runMs(a))
 	if f.err != nil {

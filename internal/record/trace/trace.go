@@ -13,6 +13,7 @@ import (
 
 	"github.com/clew-project/clew/internal/base/human"
 	"github.com/clew-project/clew/internal/core/resource"
+	"github.com/clew-project/clew/internal/record/chain"
 )
 
 // Version is the version of the format.
@@ -50,6 +51,8 @@ type Header struct {
 	Config *Config  `json:"config,omitempty"`
 	// Hadoop is set where more is known of a Hadoop ResourceManager than that it was the source.
 	Hadoop *HadoopSite `json:"hadoop,omitempty"`
+	// Links is set by Link.
+	Links chain.Findings `json:"-"`
 }
 
 // Record is one line. Exactly one field is set.
@@ -119,6 +122,15 @@ type App struct {
 	RecordedDelayMs int64 `json:"recordedDelayMs,omitempty"`
 	// Partial marks an application that was only seen for part of its life.
 	Partial bool `json:"partial,omitempty"`
+
+	// It is submitted once the applications with the ids in Follows have ended, and its Launcher has started.
+	Follows  []string `json:"follows,omitempty"`
+	Launcher string   `json:"launcher,omitempty"`
+	Chain    string   `json:"chain,omitempty"`
+	// Link sets Run, in which it has the index Step. CopyOf is set in one that a replay has added as growth.
+	Run    *Run `json:"-"`
+	Step   int  `json:"-"`
+	CopyOf *App `json:"-"`
 }
 
 // Master is an ApplicationMaster's container.

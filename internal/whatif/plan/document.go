@@ -17,6 +17,9 @@ func (p *Plan) Document(full bool) *report.Document {
 	d := &report.Document{
 		Title: fmt.Sprintf("Plan from %s to %s (%s)", human.Time(p.FromMs, zone), human.Time(p.ToMs, zone), zone),
 	}
+	if p.Grown != nil {
+		d.Add("").Say("%s", p.Grown)
+	}
 	p.addVerdict(d.Add(""))
 	if !p.Unchanged {
 		p.comparison.AddSummary(d, current, planned)
@@ -26,6 +29,8 @@ func (p *Plan) Document(full bool) *report.Document {
 	if p.HeldOutMs < p.ToMs {
 		p.addSLAs(d.Add("SLAs from "+human.Time(p.HeldOutMs, zone)), func(e Evidence) []sla.Result { return e.HeldOut })
 	}
+	p.comparison.AddChains(d, zone, current, planned)
+	p.addOutlook(d)
 	p.addShares(d.Add("Guarantees on the nodes without a label"))
 	p.addRunaways(d)
 	p.addDrift(d)

@@ -134,7 +134,7 @@ func (s *search) prove(p *Plan, whole trace.Trace, planned point, demand map[str
 	options := s.in.Options
 	options.Steps, options.Check = replay.ChartSteps, true
 	options.Job = func(setup int, j *sla.Job) {
-		if j.SubmitMs < p.HeldOutMs {
+		if j.RecordedSubmitMs() < p.HeldOutMs {
 			searched[setup].Add(j)
 		} else {
 			heldOut[setup].Add(j)

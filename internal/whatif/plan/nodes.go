@@ -102,15 +102,18 @@ func (s *search) tryOn(p point, records []trace.Record) trial {
 	return s.judge(p, o, s.days.today)
 }
 
-func (s *search) tryWithMore(p point, more []Nodes) trial {
-	var records []trace.Record
+func nodeRecords(more []Nodes) (records []trace.Record) {
 	for _, g := range more {
 		for range g.Count {
 			n := &trace.Node{ID: fmt.Sprint("added-", len(records)), Label: g.Label, Shared: g.shared, Size: g.Size}
 			records = append(records, trace.Record{Node: n})
 		}
 	}
-	return s.tryOn(p, append(records, s.records...))
+	return records
+}
+
+func (s *search) tryWithMore(p point, more []Nodes) trial {
+	return s.tryOn(p, append(nodeRecords(more), s.records...))
 }
 
 // maxGrowth bounds the search for more nodes, as a multiple of those there are.

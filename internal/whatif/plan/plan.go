@@ -14,6 +14,7 @@ import (
 
 	"github.com/clew-project/clew/internal/base/human"
 	"github.com/clew-project/clew/internal/queues/queueconf"
+	"github.com/clew-project/clew/internal/record/chain"
 	"github.com/clew-project/clew/internal/record/sla"
 	"github.com/clew-project/clew/internal/record/trace"
 	"github.com/clew-project/clew/internal/whatif/replay"
@@ -35,6 +36,9 @@ type Input struct {
 	Headroom float64
 	// MaxReplays is when the search stops trying new changes. Trimming those it has, and the evidence, take more.
 	MaxReplays int
+	// GrowthReplays bounds the replays for the Outlook. With none there is no outlook, and AutoReplays goes by the
+	// length of the search.
+	GrowthReplays int
 	// Previous, if set, is an earlier plan to report the drift from.
 	Previous *Plan
 	// SiteKeys are those that Setup has from an earlier plan. The cluster may lack them, so the new plan keeps them.
@@ -96,6 +100,11 @@ type Plan struct {
 	Runaways   []Runaway  `json:"runaways,omitempty"`
 	Drift      []Drift    `json:"drift,omitempty"`
 
+	// Grown is the load that the plan is for, if it is not the recorded one.
+	Grown   *replay.Grown  `json:"growth,omitempty"`
+	Outlook *Outlook       `json:"outlook,omitempty"`
+	Links   chain.Findings `json:"links,omitzero"`
+
 	file          *sla.File
 	before, after *queueconf.Result
 	comparison    *replay.Comparison
@@ -145,6 +154,11 @@ func Make(ctx context.Context, in Input) (*Plan, error) {
 		return nil, err
 	}
 	p.Safe = best.safe() && !p.Accuracy.Poor() && !p.lacksAQueue()
+	p.Grown, p.Links = p.comparison.Grown, p.comparison.Links
+	p.Outlook, err = s.outlook(p)
+	if err != nil {
+		return nil, err
+	}
 	return p, nil
 }
 

@@ -64,13 +64,13 @@ func (s *search) play(t trace.Trace, setup replay.Setup, steps int) (*outcome, e
 	heldOut := options.SLAs.NewTally()
 	options.Steps = steps
 	options.Job = func(_ int, j *sla.Job) {
-		if j.SubmitMs >= s.heldOutMs {
+		if j.RecordedSubmitMs() >= s.heldOutMs {
 			heldOut.Add(j)
 		}
 	}
 	options.Hindered = func(j *sla.Job, missed bool, h replay.Hindrance) {
 		o.addHindrance(options.SLAs, j, missed, h)
-		if j.Never && j.SubmitMs >= t.FromMs {
+		if j.Never && j.RecordedSubmitMs() >= t.FromMs {
 			o.addFailure(options.SLAs, j, h.Failure)
 		}
 	}
@@ -91,7 +91,7 @@ func (s *search) play(t trace.Trace, setup replay.Setup, steps int) (*outcome, e
 
 func (o *outcome) addHindrance(file *sla.File, j *sla.Job, missed bool, h replay.Hindrance) {
 	if j.Never {
-		o.failed[appKey{j.ID, j.User, j.Queue, j.SubmitMs}]++
+		o.failed[appKey{j.ID, j.User, j.Queue, j.RecordedSubmitMs()}]++
 	}
 	if strings.Contains(h.Failure, string(tooManyApps)) {
 		h.WaitMs = map[replay.Obstacle]int64{{Code: tooManyApps, Queue: j.Queue}: human.DayMs}

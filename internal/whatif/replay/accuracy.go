@@ -133,6 +133,11 @@ func (s *sim) accuracy() *Accuracy {
 // one more is played for that alone. The first setup stands in if the trace does not say, or cannot be played so.
 func (d *driver) prepareCheck(header *trace.Header) {
 	d.sims[0].checker = &checker{queues: map[string]*checkedQueue{}}
+	options := &Options{SLAs: d.options.SLAs, Moves: d.options.Moves}
+	if d.grower != nil { // no setup plays the trace as it is
+		d.control, _ = newSim(d.sims[0].setup, options, header) // the setup has been accepted once
+		d.control.checker, d.sims[0].checker = d.sims[0].checker, &checker{queues: map[string]*checkedQueue{}}
+	}
 	queues := d.recordedQueues(header)
 	if queues == nil {
 		return
@@ -140,13 +145,12 @@ func (d *driver) prepareCheck(header *trace.Header) {
 	config := trace.ConfigOf(queues)
 	at := slices.IndexFunc(d.sims, func(s *sim) bool {
 		sameNodes := s.setup.Nodes == nil && s.setup.MoreNodes == nil
-		return sameNodes && reflect.DeepEqual(trace.ConfigOf(s.setup.Queues), config)
+		return d.grower == nil && sameNodes && reflect.DeepEqual(trace.ConfigOf(s.setup.Queues), config)
 	})
 	var s *sim
 	if at >= 0 {
 		s = d.sims[at]
 	} else {
-		options := &Options{SLAs: d.options.SLAs, Moves: d.options.Moves}
 		s, _ = newSim(&Setup{Name: Recorded, Queues: queues}, options, header) // only nodes of its own can fail it
 		d.control = s
 	}

@@ -19,6 +19,8 @@ const (
 	exitMaster
 	giveUp
 	fail
+	submitStep
+	passStep
 )
 
 // plan is something that an application will do. It lapses if the application has moved on by then.

@@ -53,6 +53,8 @@ type app struct {
 	// failure says why the replay ended the application.
 	failure   string
 	obstacles map[Obstacle]int64
+	// step is nil unless it is in a chain.
+	step *step
 }
 
 func containerKey(k *cluster.Container) int64 { return int64(k.Attempt)<<ids.EpochShift | k.Seq }
@@ -120,17 +122,21 @@ func (s *sim) placeOf(a *trace.App) (place, error) {
 	return s.places[a.Queue], nil
 }
 
-func (s *sim) submit(record *trace.App) error {
+func (s *sim) submit(record *trace.App, st *step) error {
 	where, err := s.placeOf(record)
 	if err != nil {
 		return err
 	}
-	if s.options.SLAs.IsIncident(record.ID, where.listed, record.SubmitMs) {
+	if s.isIncident(recordOf(record, st), where.listed) {
+		s.passOver(st)
 		s.score.incidents++
 		return nil
 	}
 	s.submitted++
-	a := &app{App: record, id: ids.App{Seq: s.submitted}, queue: where.listed, Milestones: sla.NoMilestones}
+	a := &app{App: record, id: ids.App{Seq: s.submitted}, queue: where.listed, Milestones: sla.NoMilestones, step: st}
+	if !s.enterStep(a) {
+		return nil
+	}
 	submission := &cluster.Submission{
 		ID: a.id, User: a.User, Name: a.Name, Tags: a.Tags, Queue: where.path,
 		Priority: a.Priority, SubmitMs: s.nowMs, MaxAttempts: 2,
@@ -241,6 +247,8 @@ func (s *sim) act(p plan) {
 		s.finish(a)
 	case exitMaster:
 		s.cluster.ContainersExited(0, ids.Container{Attempt: a.attemptID(), Seq: a.masterSeq})
+	case submitStep, passStep:
+		s.actOnStep(p)
 	case giveUp:
 		a.over = true
 		_ = s.cluster.Kill(a.id, "")
@@ -267,6 +275,7 @@ func (s *sim) register(a *app) {
 	a.registered, a.responseID = true, 0
 	if a.RegisteredMs < 0 {
 		a.RegisteredMs = s.nowMs
+		s.stepStarted(a.step, "")
 	}
 	for i := range a.stages[:a.triggered] {
 		a.stages[i].row.Count = 0
@@ -289,7 +298,7 @@ func (s *sim) moveOn(a *app) {
 		s.agenda.add(s.nowMs+a.stages[a.triggered].DelayMs, plan{app: a, stage: int32(a.triggered), action: openStage})
 		a.triggered++
 	}
-	if a.finished < a.taskCount-a.backlog || !a.registered || a.finishing == a.attempt {
+	if a.finished < a.taskCount-a.backlog || !a.registered || a.finishing == a.attempt || a.awaitsChildren() {
 		return
 	}
 	a.finishing = a.attempt
@@ -360,7 +369,7 @@ func (s *sim) lost(a *app, k *cluster.Container, exit int32) {
 	} else if !k.AM {
 		lostMs = s.loseTask(a, k)
 	}
-	if a.over || a.SubmitMs < s.header.FromMs {
+	if a.over || recordOf(a.App, a.step).SubmitMs < s.header.FromMs {
 		return
 	}
 	q := s.score.queue(a.queue)

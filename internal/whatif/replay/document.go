@@ -25,6 +25,9 @@ func (c *Comparison) Document(zone *time.Location) *report.Document {
 		lead.Say("%s", c.Accuracy)
 	}
 	c.DescribeSetup(lead, first)
+	if c.Grown != nil {
+		lead.Say("%s", c.Grown)
+	}
 	for _, r := range c.Results {
 		addFailures(lead, r)
 	}
@@ -40,6 +43,7 @@ func (c *Comparison) Document(zone *time.Location) *report.Document {
 			s.Row(c.row(func(r *Result) string { return r.SLAs[i].Verdict() }, goal.Name, goal.Goal)...)
 		}
 	}
+	c.AddChains(d, zone, c.Results...)
 	c.AddQueues(d)
 	for _, changes := range c.Changes {
 		addChanges(d, "Applications that gain most under "+changes.Name, changes.Gainers, zone)

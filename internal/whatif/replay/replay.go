@@ -11,6 +11,7 @@ import (
 	"github.com/clew-project/clew/internal/core/cluster"
 	"github.com/clew-project/clew/internal/queues/queueconf"
 	"github.com/clew-project/clew/internal/queues/review"
+	"github.com/clew-project/clew/internal/record/chain"
 	"github.com/clew-project/clew/internal/record/sla"
 	"github.com/clew-project/clew/internal/record/trace"
 )
@@ -40,6 +41,8 @@ type Options struct {
 	Hindered HinderedFunc
 	// Grid, if set, fixes the steps of Result.Usage, unless that takes more than maxGridSteps.
 	Grid *Grid
+	// Growth, if set, changes how many applications there are. The accuracy is still that of the trace as it is.
+	Growth *Growth
 }
 
 // Grid is the start and the length of steps.
@@ -60,6 +63,9 @@ type Comparison struct {
 	// Changes has an entry for each result after the first.
 	Changes  []Changes `json:"changes,omitempty"`
 	Accuracy *Accuracy `json:"accuracy,omitempty"`
+
+	Links chain.Findings `json:"links,omitzero"`
+	Grown *Grown         `json:"growth,omitempty"`
 
 	// Running counts the period's applications that had not ended when the trace did.
 	Running int64 `json:"running,omitempty"`
@@ -103,8 +109,8 @@ var ErrNoNodes = errors.New("the trace names no nodes")
 // The same inputs always give the same result.
 func Run(ctx context.Context, t trace.Trace, setups []Setup, options Options) (*Comparison, error) {
 	ctx, cancel := context.WithCancel(ctx)
-	d := &driver{options: &options, pairs: map[*trace.App]*pair{}}
-	d.Comparison = Comparison{FromMs: t.FromMs, ToMs: t.ToMs, Notes: t.Notes}
+	d := &driver{options: &options, pairs: map[*trace.App]*pair{}, grower: newGrower(options.Growth, t.FromMs)}
+	d.Comparison = Comparison{FromMs: t.FromMs, ToMs: t.ToMs, Notes: t.Notes, Links: t.Links}
 	chunks := readAhead(ctx, t)
 	defer func() {
 		cancel()
@@ -137,6 +143,7 @@ func Run(ctx context.Context, t trace.Trace, setups []Setup, options Options) (*
 
 func (d *driver) conclude(header *trace.Header) *Comparison {
 	c := d.Comparison
+	c.Grown = d.grower.result()
 	c.setups = map[string]Setup{}
 	for _, s := range d.sims {
 		c.Results = append(c.Results, s.result())
@@ -190,7 +197,10 @@ func (s *sim) playOut(ctx context.Context) error {
 		return err
 	}
 	s.endStuck()
-	return nil
+	if s.chains.due > 0 { // what followed those has yet to be ended too
+		return s.playOut(ctx)
+	}
+	return s.chains.err
 }
 
 type driver struct {
@@ -201,6 +211,8 @@ type driver struct {
 	control *sim
 	// pairs holds the applications that have ended under some setups and not yet under all.
 	pairs map[*trace.App]*pair
+	// grower is nil without growth.
+	grower *grower
 }
 
 type pair struct {
@@ -217,7 +229,13 @@ func (d *driver) feed(ctx context.Context, records []trace.Record) error {
 			d.Running++
 		}
 	}
-	err := d.each(func(s *sim) error { return s.feed(ctx, records) })
+	grown := d.grower.grow(records)
+	err := d.each(func(s *sim) error {
+		if s == d.control {
+			return s.feed(ctx, records)
+		}
+		return s.feed(ctx, grown)
+	})
 	if d.options.Progress != nil {
 		d.options.Progress(d.sims[0].nowMs)
 	}

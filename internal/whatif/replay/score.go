@@ -27,6 +27,7 @@ type Result struct {
 	All    Queue        `json:"all"`
 	Queues []Queue      `json:"queues"`
 	SLAs   []sla.Result `json:"slas,omitempty"`
+	Chains []Chain      `json:"chains,omitempty"`
 	// Incidents counts the applications that were left out, and Failures lists the first that did not run to their end.
 	Incidents int       `json:"incidents,omitempty"`
 	Failures  []Failure `json:"failures,omitempty"`
@@ -117,23 +118,24 @@ func (s *sim) ended(a *app, report *cluster.AppReport) {
 		SubmitMs: a.SubmitMs, Never: a.failure != "",
 	}
 	j.Time(a.Milestones, report.Waits, s.nowMs, !a.Running || j.Never)
+	s.stepEnded(a, &j)
 	if !j.Never {
 		s.score.queue(a.queue).withEarlier.Add(j.CompletionMs)
 	}
-	if a.SubmitMs < s.header.FromMs {
-		s.reportObstacles(a, &j, false)
+	if j.RecordedSubmitMs() < s.header.FromMs {
+		s.reportWithRun(a, &j, false)
 		return
 	}
 	if s.checker != nil {
 		s.checker.add(a.App, &j)
 	}
 	missed := s.score.tally.Add(&j)
-	s.reportObstacles(a, &j, missed)
+	s.reportWithRun(a, &j, missed)
 	s.score.all.add(&j, missed, &report.Waits)
 	q := s.score.queue(a.queue)
 	q.add(&j, missed, &report.Waits)
 	q.firstFailure = cmp.Or(q.firstFailure, a.failure)
-	s.score.jobs = append(s.score.jobs, job{j, a.App})
+	s.score.jobs = append(s.score.jobs, job{j, recordOf(a.App, a.step)})
 	if j.Never && len(s.score.failures) < maxFailures {
 		s.score.failures = append(s.score.failures, Failure{a.ID, a.queue, a.failure})
 	}
@@ -183,6 +185,7 @@ func (s *sim) result() *Result {
 		Name: s.setup.Name, Scheduler: sched.Config().Policy.String(),
 		Nodes: s.present, Total: trace.SizeOf(sched.Total(), s.types),
 		EndMs: s.nowMs, SLAs: s.score.tally.Results(), Incidents: s.score.incidents, Failures: s.score.failures,
+		Chains: s.chains.results(),
 	}
 	if s.series != nil {
 		endMs := max(s.nowMs, s.header.ToMs)

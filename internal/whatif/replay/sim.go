@@ -66,6 +66,7 @@ type sim struct {
 	checker    *checker
 	asRecorded bool
 	obstacles  obstacleWatch
+	chains     chains
 }
 
 type node struct {
@@ -100,7 +101,7 @@ func newSim(setup *Setup, options *Options, header *trace.Header) (*sim, error) 
 			return nil, err
 		}
 	}
-	return s, nil
+	return s, s.checkTenants()
 }
 
 // feed plays up to each record's time, and then applies it.
@@ -111,7 +112,7 @@ func (s *sim) feed(ctx context.Context, records []trace.Record) (err error) {
 		}
 		switch {
 		case r.App != nil:
-			err = s.submit(r.App)
+			err = s.take(r.App)
 		case r.Node != nil && s.setup.Nodes == nil:
 			err = s.setNode(r.Node)
 		}
@@ -139,7 +140,7 @@ func (s *sim) playUntil(ctx context.Context, untilMs int64) error {
 		if plannedMs != cluster.Never {
 			busyMs = nextMs
 		}
-		if untilMs == cluster.Never && (len(s.apps) == 0 || nextMs-busyMs > s.patienceMs()) {
+		if untilMs == cluster.Never && (len(s.apps)+s.chains.due == 0 || nextMs-busyMs > s.patienceMs()) {
 			return nil
 		}
 		s.begin(min(nextMs, untilMs))

@@ -269,6 +269,7 @@ func (c *Comparison) AddCertainty(d *report.Document, zone *time.Location) *repo
 	s.Item("It rests on %s submitted over %s. They are taken to come at the same times, "+
 		"and their tasks to take as long, under any configuration.",
 		human.Counted(first.All.Apps, "application"), human.Duration(c.ToMs-c.FromMs))
+	c.addChainCertainty(s)
 	var thin []string
 	for _, q := range first.Queues {
 		if q.Apps > 0 && q.Apps < fewApps {
