@@ -51,7 +51,8 @@ func diamond() []*trace.App {
 
 func TestAFollowerComesSoonerOrLaterAndKeepsItsGap(t *testing.T) {
 	for nodes, want := range map[string][3]int64{"1x2g:8": {23, 48, 58}, "1x8g:8": {13, 28, 38}, "1x1g:8": {43, 78, 88}} {
-		c, jobs := playLinked(t, capacity(t, nodes, ""), "slas: [{chain: A, complete-within: 1m}]", nil, diamond()...)
+		setup := capacity(t, nodes, "maximum-am-resource-percent=1")
+		c, jobs := playLinked(t, setup, "slas: [{chain: A, complete-within: 1m}]", nil, diamond()...)
 		r := c.Results[0]
 		got := [3]int64{jobs["c"].SubmitMs / 1000, jobs["d"].SubmitMs / 1000, r.Chains[0].Completion.Max / 1000}
 		if got != want || r.SLAs[0].Jobs != 1 || r.SLAs[0].Met != (want[2] <= 60) {
