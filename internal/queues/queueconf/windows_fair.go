@@ -106,3 +106,32 @@ func WithoutWindowElements(text string) string {
 	walk(root)
 	return string(e.out) + text[e.copied:]
 }
+
+// EditWindowDefinitions sets the elements directly inside <allocations> for settings such as WindowList.
+func EditWindowDefinitions(xml []byte, values map[string]string) ([]byte, error) {
+	root, err := conf.ParseXML("the Fair Scheduler's file", xml)
+	if err != nil {
+		return nil, err
+	}
+	e := &allocationEditor{}
+	e.text, err = conf.DecodeText(xml)
+	if err != nil {
+		return nil, err
+	}
+	var added []string
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(values))) {
+		text, found := element(WindowElement(name), values[name]), false
+		for _, child := range root.Children {
+			if child.Name == WindowElement(name) {
+				e.splices, found = append(e.splices, splice{child.Start, child.End, text}), true
+			}
+		}
+		if !found {
+			added = append(added, text)
+		}
+	}
+	if added != nil {
+		e.append(root, added)
+	}
+	return e.spliced(), nil
+}

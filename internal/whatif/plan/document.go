@@ -21,6 +21,7 @@ func (p *Plan) Document(full bool) *report.Document {
 		d.Add("").Say("%s", p.Grown)
 	}
 	p.addVerdict(d.Add(""))
+	p.addWindows(d)
 	if !p.Unchanged {
 		p.comparison.AddSummary(d, current, planned)
 	}
@@ -90,6 +91,9 @@ func (p *Plan) addShares(s *report.Section) {
 	s.Say("The queues' P95s of demand add up to %s of the cluster. The P95 of their demand together is %s.",
 		human.Percent(sumOfP95s), human.Percent(p.Together.P95))
 	s.Say("The splits by average use and by P95 of demand are for comparison, and have all the plan's other settings.")
+	if p.Windows != nil {
+		s.Say("The splits have none of the plan's windows, and its own figures here are those outside them.")
+	}
 }
 
 func (p *Plan) addSLAs(s *report.Section, results func(Evidence) []sla.Result) {

@@ -55,6 +55,7 @@ const (
 	Current   = "current"
 	ByAverage = "by average"
 	ByP95     = "by P95"
+	Fixed     = "best fixed"
 	Planned   = "plan"
 )
 
@@ -115,10 +116,13 @@ func (s *space) splits(planned point, demand map[string]Demand) []point {
 
 // prove replays the whole trace under the plan and under what it is set beside, and against the recorded times.
 func (s *search) prove(p *Plan, whole trace.Trace, planned point, demand map[string]Demand) (err error) {
-	points := slices.Concat([]point{s.current}, s.splits(planned, demand), []point{planned})
+	points := slices.Concat([]point{s.current}, s.splits(planned.fixed(), demand), []point{p.fixed.point, planned})
 	var setups []replay.Setup
 	var searched, heldOut []*sla.Tally
-	for i, name := range []string{Current, ByAverage, ByP95, Planned} {
+	for i, name := range []string{Current, ByAverage, ByP95, Fixed, Planned} {
+		if points[i] == nil {
+			continue
+		}
 		queues, refusal := s.edit(points[i], s.protected).apply()
 		if refusal != nil {
 			continue // a split that the scheduler would not take

@@ -230,7 +230,8 @@ func Of(path string) (*Plan, error) {
 func Fingerprint(queues *queueconf.Result) string {
 	config := trace.ConfigOf(queues)
 	maps.DeleteFunc(config.Properties, func(key, _ string) bool {
-		return queues.Scheduler.Policy == scheduler.Fair || !strings.HasPrefix(key, queueconf.CapacityPrefix+"root.")
+		isQueues := strings.HasPrefix(key, queueconf.CapacityPrefix+"root.") || queueconf.IsWindowKey(key)
+		return queues.Scheduler.Policy == scheduler.Fair || !isQueues
 	})
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q", config.Properties, config.Allocations)))
 }

@@ -78,10 +78,14 @@ type Plan struct {
 	Accepted   []Slowdown       `json:"accepted,omitempty"`
 	Accuracy   *replay.Accuracy `json:"accuracy,omitempty"`
 
+	// Windows is set if the plan adds any.
+	Windows *Windows `json:"windows,omitempty"`
+
 	Queues []Queue `json:"queues"`
 	// Together is the demand of all the queues at once.
 	Together Demand `json:"together"`
-	// Evidence is for the current settings, a split by average use, one by P95 of demand, and the plan.
+	// Evidence is for the current settings, a split by average use, one by P95 of demand, the best fixed settings
+	// if the plan has windows, and the plan.
 	Evidence []Evidence `json:"evidence"`
 	// Base is the fingerprint of the queues that the plan starts from.
 	Base string `json:"base,omitempty"`
@@ -110,6 +114,8 @@ type Plan struct {
 	comparison    *replay.Comparison
 	previous      *Plan
 	cutShort      bool
+	// fixed is the best trial without windows, if the plan has some.
+	fixed trial
 	// nodesInVain is what was found with the most nodes that were tried, if even they would not do.
 	nodesInVain string
 }
@@ -137,7 +143,7 @@ func Make(ctx context.Context, in Input) (*Plan, error) {
 		return nil, err
 	}
 	demand := s.demands()
-	best := s.outdo(s.find(p), demand)
+	best := s.withWindows(p, s.outdo(s.find(p), demand))
 	if s.err != nil {
 		return nil, s.err
 	}
@@ -329,6 +335,9 @@ func (s *search) describe(p *Plan, best trial, demand map[string]Demand) (err er
 	maps.Copy(p.SiteKeys, e.site)
 	if s.in.Hadoop != nil {
 		p.Hadoop = s.in.Hadoop.with(e, p.SiteKeys)
+	}
+	if e.windows != nil {
+		p.Windows = &Windows{s.windowZone, e.windows, priceOf(best), priceOf(p.fixed)}
 	}
 	p.Met, p.Lost, p.Slowed, p.Accepted = best.missed == 0, best.lost, best.slowed, best.accepted
 	p.Stranded, p.Base = best.stranded(s.days.today, p.FromMs), Fingerprint(p.before)

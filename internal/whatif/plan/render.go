@@ -30,11 +30,14 @@ type edits struct {
 	// values holds new values by the queue's path and the last part of a key, or the name of an element.
 	values map[string]map[string]string
 	site   map[string]string
+	// windows are those that are added, and top holds their settings that belong to no element of a queue.
+	windows []Window
+	top     map[string]string
 }
 
 // edit works out the changes that a point stands for. Under Fair, the protected queues are those that preempt.
 func (s *space) edit(p point, protected []*queue) *edits {
-	e := &edits{s, p, map[string]map[string]string{}, map[string]string{}}
+	e := &edits{s, p, map[string]map[string]string{}, map[string]string{}, nil, map[string]string{}}
 	for _, label := range s.labels {
 		whole := scheduler.Uniform(scheduler.Percent, 1)
 		e.quotas(s.root, label, whole)
@@ -43,17 +46,18 @@ func (s *space) edit(p point, protected []*queue) *edits {
 		e.limits(q)
 	}
 	e.preemption(protected)
+	e.addWindows(protected)
 	return e
 }
 
 // key is the same for points that give the same files.
-func (e *edits) key() string { return fmt.Sprint(e.values, e.site) }
+func (e *edits) key() string { return fmt.Sprint(e.values, e.site, e.top) }
 
 func (e *edits) count() (n int) {
 	for _, values := range e.values {
 		n += len(values)
 	}
-	return n + len(e.site)
+	return n + len(e.site) + len(e.top)
 }
 
 // apply returns the edited configuration.
@@ -75,6 +79,9 @@ func (e *edits) apply() (*queueconf.Result, error) {
 	} else {
 		text, err = queueconf.EditProperties(text, e.properties(), nil)
 	}
+	if err == nil && e.isFair() && len(e.top) > 0 {
+		text, err = queueconf.EditWindowDefinitions(text, e.top)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -92,12 +99,12 @@ func (e *edits) set(q *queue, name, value string) {
 func (e *edits) properties() map[string]string {
 	properties := map[string]string{}
 	for _, path := range slices.Sorted(maps.Keys(e.values)) {
-		// A created queue may have its keys under a template.
-		someKey := e.base.Scheduler.Source(scheduler.SettingOrder, path, "", "").Key
-		prefix := someKey[:strings.LastIndexByte(someKey, '.')+1]
 		for name, value := range e.values[path] {
-			properties[prefix+name] = value
+			properties[e.keyPrefix(path)+name] = value
 		}
+	}
+	for name, value := range e.top {
+		properties[queueconf.WindowKey(name)] = value
 	}
 	for key, value := range e.site { // Capacity's file goes over the site's
 		if strings.Contains(string(e.base.Files.Content[e.base.Files.Main]), key) {
@@ -105,6 +112,12 @@ func (e *edits) properties() map[string]string {
 		}
 	}
 	return properties
+}
+
+// keyPrefix returns what a queue's keys start with. A created queue may have them under a template.
+func (e *edits) keyPrefix(path string) string {
+	someKey := e.base.Scheduler.Source(scheduler.SettingOrder, path, "", "").Key
+	return someKey[:strings.LastIndexByte(someKey, '.')+1]
 }
 
 func number(n float64) string { return strconv.FormatFloat(math.Round(n*100)/100, 'f', -1, 64) }

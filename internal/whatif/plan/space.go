@@ -85,6 +85,10 @@ type space struct {
 	// current is the file as it is, and start the nearest point to it within the bounds.
 	current, start point
 	bounds         map[knob]sla.Bound
+
+	// peaks are the hours at which a point may have windows.
+	peaks      []peak
+	windowZone string
 }
 
 // newSpace takes the leaves that applications ran in, to learn which are created.
@@ -117,7 +121,7 @@ func newSpace(base *queueconf.Result, nodes []review.NodeGroup, leaves []string,
 	if s.isFair() {
 		s.current[preemptionWait] = unlimited // the queues' own timeouts
 	}
-	s.current[keepReach] = on
+	s.current[keepReach], s.current[wantsWindows] = on, off
 	return s, s.readBounds(file)
 }
 
