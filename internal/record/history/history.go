@@ -8,8 +8,10 @@ import (
 	"context"
 	"crypto/rand"
 	"log/slog"
+	"maps"
 	"math"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -115,6 +117,9 @@ type History struct {
 	minute               *usage.Series
 	minuteFromMs, tickMs int64
 	accountsFromMs       int64
+	// used is each queue's real use as of usedAtMs.
+	used     map[string]resource.Vector
+	usedAtMs int64
 
 	running context.Context
 	stop    context.CancelFunc
@@ -158,7 +163,11 @@ func (h *History) Close() error {
 	if c := h.recorder.cluster; c != nil && h.tickMs != 0 {
 		h.closeAccounts(h.recorder.openAccounts(h.tickMs), h.tickMs)
 		h.store(h.recorder.collect(h.tickMs), c.NowMs())
-		h.store(harvest{unsaved: h.recorder.unsaved(c.NowMs(), true)}, c.NowMs())
+		for _, w := range h.recorder.apps {
+			if w.changed {
+				h.save(w, c.NowMs())
+			}
+		}
 		h.closeMinute()
 		h.recorder.cluster = nil
 	}
@@ -191,6 +200,8 @@ func (h *History) tick(look func(*recorder, *open)) error {
 		state    open
 		out      harvest
 		accounts []account
+		// These take the longer the more containers there are, and so get turns of their own.
+		toSave, toSum []*workload
 	)
 	err := h.read(func(c Cluster) {
 		r := &h.recorder
@@ -198,7 +209,11 @@ func (h *History) tick(look func(*recorder, *open)) error {
 		if state.nowMs = c.NowMs(); h.accountsFromMs == 0 {
 			h.accountsFromMs = state.nowMs
 		}
-		out, h.spareLevels = r.collect(state.nowMs), r.levels(h.spareLevels[:0], state.nowMs)
+		out, h.spareLevels = r.collect(state.nowMs), usage.Read(c.Scheduler(), h.spareLevels[:0])
+		toSave = r.dueToSave(state.nowMs)
+		if state.nowMs-h.usedAtMs >= usedEveryMs {
+			toSum = slices.Collect(maps.Values(r.apps))
+		}
 		if state.nowMs/accountsEveryMs != h.accountsFromMs/accountsEveryMs {
 			accounts, r.accounts = r.openAccounts(state.nowMs), map[accountKey]*account{}
 		}
@@ -213,6 +228,11 @@ func (h *History) tick(look func(*recorder, *open)) error {
 		h.closeAccounts(accounts, state.nowMs)
 	}
 	h.store(out, state.nowMs)
+	h.inTurns(toSave, h.save)
+	if state.nowMs-h.usedAtMs >= usedEveryMs {
+		h.used, h.usedAtMs = h.realUse(toSum, state.nowMs-h.usedAtMs), state.nowMs
+	}
+	h.addUsed(h.spareLevels)
 	h.advance(state.nowMs)
 	h.levels, h.spareLevels = h.spareLevels, h.levels
 	h.minute.Hold(h.levels, state.nowMs, state.nowMs)
@@ -268,9 +288,6 @@ func (h *History) store(out harvest, nowMs int64) {
 	}
 	for _, g := range out.gaps {
 		h.writer.addLine(frame{stream: gapsStream, fromMs: g.FromMs, toMs: g.ToMs}, g)
-	}
-	for _, w := range out.unsaved {
-		h.writer.stints.save(w)
 	}
 	for _, w := range out.ended {
 		h.writer.stints.ended(w)

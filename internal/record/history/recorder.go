@@ -11,7 +11,6 @@ import (
 	"github.com/clew-project/clew/internal/core/resource"
 	"github.com/clew-project/clew/internal/core/scheduler"
 	"github.com/clew-project/clew/internal/record/trace"
-	"github.com/clew-project/clew/internal/record/usage"
 )
 
 const (
@@ -51,16 +50,12 @@ type recorder struct {
 	accounts  map[accountKey]*account
 	out       harvest
 
-	used         map[string]resource.Vector
-	usedAtMs     int64
 	nextCensusMs int64
 }
 
 // harvest is what a tick takes out of the loop.
 type harvest struct {
-	ended []*workload
-	// unsaved are copies of live ones.
-	unsaved []*workload
+	ended   []*workload
 	ledger  []ledgerLine
 	nodes   []nodesLine
 	gaps    []trace.Gap
@@ -264,23 +259,9 @@ func (r *recorder) collect(nowMs int64) harvest {
 		r.out.nodes = append(r.out.nodes, census)
 	}
 	out := r.out
-	out.unsaved = r.unsaved(nowMs, false)
 	if r.polled != nil {
 		out.gaps = r.polled.TakeGaps()
 	}
 	r.out = harvest{}
 	return out
-}
-
-func (r *recorder) levels(into []usage.Level, nowMs int64) []usage.Level {
-	if nowMs-r.usedAtMs >= usedEveryMs {
-		r.used, r.usedAtMs = r.realUse(nowMs-r.usedAtMs), nowMs
-	}
-	into = usage.Read(r.cluster.Scheduler(), into)
-	for i := range into {
-		if a := &into[i].Amounts; !a[usage.Allocated].IsZero() {
-			a[usage.Used] = r.used[into[i].Queue]
-		}
-	}
-	return into
 }

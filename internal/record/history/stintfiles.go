@@ -24,22 +24,35 @@ const (
 	// A busy application is saved every saveEveryMs, and later by saveMsPerRun for each run time that has to be copied.
 	saveEveryMs  = 5 * human.SecondMs
 	saveMsPerRun = 10
+	// maxSavedPerTick bounds the run times that are written each second. On a very large cluster, each application is
+	// therefore saved less often.
+	maxSavedPerTick = 20_000
 )
 
-// unsaved returns a copy of each application that has moved on since it was saved, and is due or, with all, not.
-func (r *recorder) unsaved(nowMs int64, all bool) (copies []*workload) {
+// dueToSave returns as many of the applications that have moved on as a tick may save, the longest due first.
+func (r *recorder) dueToSave(nowMs int64) (due []*workload) {
 	for _, w := range r.apps {
-		if !w.changed || !all && nowMs < max(w.nextSaveMs, w.SubmitMs+saveEveryMs) {
-			continue
+		if w.changed && w.saveDueMs() <= nowMs {
+			due = append(due, w)
 		}
-		twin := r.cut(w, nowMs)
-		w.changed, w.nextSaveMs = false, nowMs+saveEveryMs
-		for _, s := range twin.stages {
-			w.nextSaveMs += saveMsPerRun * int64(len(s.ended.Runs)+len(s.running))
-		}
-		copies = append(copies, twin)
 	}
-	return copies
+	slices.SortFunc(due, func(a, b *workload) int { return cmp.Compare(a.saveDueMs(), b.saveDueMs()) })
+	left := maxSavedPerTick
+	for i, w := range due {
+		if left <= 0 {
+			return due[:i]
+		}
+		left -= 1 + w.weight()
+	}
+	return due
+}
+
+func (w *workload) saveDueMs() int64 { return max(w.nextSaveMs, w.SubmitMs+saveEveryMs) }
+
+// save must run in the loop, or after it has ended.
+func (h *History) save(w *workload, nowMs int64) {
+	w.changed, w.nextSaveMs = false, nowMs+saveEveryMs+saveMsPerRun*int64(w.weight())
+	h.writer.stints.save(h.recorder.cut(w, nowMs))
 }
 
 // stintFiles takes workloads without blocking, and is written out by the writer's goroutine.

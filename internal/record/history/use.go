@@ -9,16 +9,17 @@ import (
 	"github.com/clew-project/clew/internal/core/cluster"
 	"github.com/clew-project/clew/internal/core/resource"
 	"github.com/clew-project/clew/internal/record/trace"
+	"github.com/clew-project/clew/internal/record/usage"
 	"github.com/clew-project/clew/internal/record/waste"
 )
 
-// realUse sums what each queue's containers use. The last sum was taken sinceMs ago.
-func (r *recorder) realUse(sinceMs int64) map[string]resource.Vector {
-	sums := map[string]cluster.PresentUse{}
-	for _, w := range r.apps {
+// realUse sums by queue what applications' containers use. The last sum was taken sinceMs ago.
+func (h *History) realUse(apps []*workload, sinceMs int64) map[string]resource.Vector {
+	r, sums := &h.recorder, map[string]cluster.PresentUse{}
+	h.inTurns(apps, func(w *workload, _ int64) {
 		use, scheduled := r.cluster.PresentUse(w.ID), r.cluster.Scheduled(w.ID)
 		if scheduled == nil {
-			continue
+			return
 		}
 		for q := scheduled.Queue(); q != nil; q = q.Parent() {
 			sum := sums[q.Path()]
@@ -29,12 +30,22 @@ func (r *recorder) realUse(sinceMs int64) map[string]resource.Vector {
 			r.account(w).Estimated = true
 			r.addPolledUse(w, use, min(sinceMs, breakAfterMs+usedEveryMs))
 		}
-	}
+	})
 	used := map[string]resource.Vector{}
 	for path, sum := range sums {
 		used[path] = resource.New(sum.MemoryMB, int64(sum.Cores+0.5))
 	}
 	return used
+}
+
+// addUsed gives the queues that hold something their latest real use.
+func (h *History) addUsed(levels []usage.Level) {
+	for i := range levels {
+		amounts := &levels[i].Amounts
+		if !amounts[usage.Allocated].IsZero() {
+			amounts[usage.Used] = h.used[levels[i].Queue]
+		}
+	}
 }
 
 // addPolledUse does for a Polled cluster what the core does with each heartbeat.

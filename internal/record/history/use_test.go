@@ -1,8 +1,10 @@
 package history
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -50,7 +52,7 @@ func TestUseOutlivesTheResourceManagerAndDamageStopsAdvice(t *testing.T) {
 	for i := range int32(2) {
 		m := w.runTask()
 		m.report(i, 10, 100+50*i, cluster.Utilization{MemoryMB: 999})
-		if got := w.recorder.realUse(0)["root"]; got != resource.New(int64(110+50*i), 0) {
+		if got := w.realUse(slices.Collect(maps.Values(w.recorder.apps)), 0)["root"]; got != resource.New(int64(110+50*i), 0) {
 			t.Errorf("the queue uses %v", got)
 		}
 		if got := w.waste(waste.ByQueue).Total; got.Apps != int(i+1) || got.Running != 1 {
