@@ -59,7 +59,7 @@ within 25% of any recorded times. Otherwise the best plan is written, the report
 		"the `percentage` to add to each guarantee or limit that the search sets")
 	flags.UintVar(&f.replays, "replays", 300, "the replays after which the search tries no new change")
 	flags.Uint16Var(&f.growthReplays, "growth-replays", 0,
-		"the replays for finding how much growth the SLAs stand, or 0 for none (default 6 to 30, by the search's length)")
+		"the replays for finding how much growth the SLAs stand, or 0 for none (default up to 30, by the trace's size)")
 	_ = cmd.MarkFlagRequired("output")
 	cmd.MarkFlagsOneRequired("sla", "example")
 	cmd.MarkFlagsMutuallyExclusive("sla", "example")

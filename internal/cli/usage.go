@@ -22,6 +22,8 @@ import (
 	"github.com/clew-project/clew/internal/record/sla"
 	"github.com/clew-project/clew/internal/record/trace"
 	"github.com/clew-project/clew/internal/record/usage"
+	"github.com/clew-project/clew/internal/whatif/replay"
+	"github.com/clew-project/clew/internal/whatif/report"
 	"github.com/clew-project/clew/internal/whatif/traceusage"
 )
 
@@ -49,6 +51,7 @@ func periodQuery(cmd *cobra.Command) (url.Values, error) {
 type usageFlags struct {
 	queue, step, by, resource string
 	csv                       bool
+	prices                    priceFlags
 	// replay is for a trace.
 	replay replayFlags
 }
@@ -60,12 +63,14 @@ func newUsageCommand() *cobra.Command {
 		Short: "Show what queues wanted, got and really used over time",
 		Long: `Show each queue's demand, allocation and guarantee from the ResourceManager's history, with its SLAs. Demand is
 allocated plus pending, and is never capped. With --step there is a row for each step. With --by the rows are
-the resource-seconds of each user or tag, for chargeback.
+the resource-seconds of each user or tag. With --price they are a bill, in which use within the queue's guarantee
+and use above it are charged apart.
 
 Given a trace, it needs no cluster: the figures are those of a replay of all of it, or of --from and --to.`,
 		Example: `  clew usage --from 7d
   clew usage --queue etl --from yesterday --step 15m
   clew usage --from 2026-03-01 --to 2026-04-01 --by user --csv
+  clew usage --from 30d --by user --price memory=0.004,vcores=0.03 --borrowed-price memory=0.002
   clew usage month.trace.gz --step 1d`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: f.run,
@@ -75,6 +80,7 @@ Given a trace, it needs no cluster: the figures are those of a replay of all of 
 	cmd.Flags().StringVar(&f.by, "by", "", "give resource-seconds by `user|tag`")
 	cmd.Flags().StringVar(&f.resource, "resource", resource.MemoryName, "the resource `type` of the table; CSV and JSON have all")
 	cmd.Flags().BoolVar(&f.csv, "csv", false, "print CSV")
+	f.prices.addTo(cmd)
 	f.replay.addSetup(cmd)
 	cmd.MarkFlagsMutuallyExclusive("csv", "json")
 	_ = cmd.RegisterFlagCompletionFunc("queue", completeQueues)
@@ -95,6 +101,9 @@ func (f *usageFlags) run(cmd *cobra.Command, args []string) error {
 		}
 		query.Set("stepMs", strconv.FormatInt(stepMs, 10))
 		query.Set("byStep", "true")
+	}
+	if f.prices.given() {
+		query.Set("split", "true")
 	}
 	var u history.Usage
 	switch {
@@ -124,9 +133,12 @@ func (f *usageFlags) run(cmd *cobra.Command, args []string) error {
 	for _, remark := range usageRemarks(&u) {
 		defer notify(cmd, remark)
 	}
-	if f.csv {
+	switch {
+	case f.prices.given():
+		err = f.showBill(cmd, &u)
+	case f.csv:
 		err = writeCSV(cmd.OutOrStdout(), f.csvRows(&u))
-	} else {
+	default:
 		err = show(cmd, u, func(s *sheet) { f.list(s, &u) })
 	}
 	if err == nil && u.Damaged {
@@ -138,6 +150,7 @@ func (f *usageFlags) run(cmd *cobra.Command, args []string) error {
 // replayed answers from a trace the query that history would have been sent.
 func (f *usageFlags) replayed(cmd *cobra.Command, t trace.Trace, query url.Values, u *history.Usage) error {
 	q := history.Query{Queue: f.queue, By: query.Get("by"), ByStep: query.Has("byStep"), ToMs: trace.MaxTimeMs}
+	q.Split = query.Has("split")
 	if !cmd.Flags().Changed("from") {
 		query.Del("fromMs")
 	}
@@ -155,6 +168,10 @@ func (f *usageFlags) replayed(cmd *cobra.Command, t trace.Trace, query url.Value
 		f.replay.configs = []string{conf.Dir(confFlag(cmd))}
 	}
 	setups, options, err := f.replay.load(cmd, t)
+	if err != nil {
+		return err
+	}
+	t, err = f.replay.prepare(t, setups[0].Queues, &options)
 	if err != nil {
 		return err
 	}
@@ -271,6 +288,15 @@ func (f *usageFlags) list(s *sheet, u *history.Usage) {
 	}
 	for _, result := range u.SLAs {
 		s.row(result.Name, result.Goal, result.Verdict())
+	}
+	var paths report.Document
+	for _, result := range u.SLAs {
+		if result.CriticalPath != nil {
+			replay.AddPath(&paths, "SLA "+result.Name, "worst", result.CriticalPath, time.Local)
+		}
+	}
+	if len(paths.Sections) > 0 {
+		listDocument(s, &paths)
 	}
 }
 

@@ -65,6 +65,7 @@ func periodOf(r *route.Request) (fromMs, toMs int64, err error) {
 
 func sendUsage(r *route.Request, past *history.History) error {
 	q := history.Query{Queue: r.Query.Get("queue"), By: r.Query.Get("by"), ByStep: r.Query.Has("byStep")}
+	q.Split = r.Query.Has("split")
 	var periodErr, stepErr error
 	q.FromMs, q.ToMs, periodErr = periodOf(r)
 	q.StepMs, stepErr = r.Int("stepMs", 0, human.MinuteMs)

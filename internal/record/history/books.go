@@ -11,6 +11,8 @@ import (
 
 // Books sum up accounts in the way that a Query asks for.
 type Books struct {
+	// Share is needed for a Query with Split.
+	Share  BorrowedShare
 	query  Query
 	fromMs int64
 	sums   map[bookKey]*Account
@@ -30,10 +32,20 @@ func NewBooks(q Query, fromMs int64) *Books {
 
 // Add books a whole application at its submission.
 func (b *Books) Add(j *sla.Job, seconds trace.Size) {
-	b.add(&account{Queue: j.Queue, User: j.User, Tags: j.Tags, Apps: 1, Seconds: seconds}, j.SubmitMs)
+	a := &account{Queue: j.Queue, User: j.User, Tags: j.Tags, Apps: 1, Seconds: seconds}
+	if j.LentMBSeconds > 0 {
+		a.Lent = trace.Size{}
+		for name, all := range seconds {
+			a.Lent[name] = int64(float64(all) * j.LentMBSeconds / float64(max(seconds[resource.MemoryName], 1)))
+		}
+	}
+	b.addOver(a, j.SubmitMs, period{j.SubmitMs + j.StartDelayMs, j.SubmitMs + j.CompletionMs})
 }
 
-func (b *Books) add(a *account, atMs int64) {
+func (b *Books) add(a *account, atMs int64) { b.addOver(a, atMs, period{atMs, atMs}) }
+
+// addOver also takes the period in which the resources were held.
+func (b *Books) addOver(a *account, atMs int64, held period) {
 	if !b.query.wants(a.Queue) {
 		return
 	}
@@ -53,12 +65,16 @@ func (b *Books) add(a *account, atMs int64) {
 		for typeName, seconds := range a.Seconds {
 			b.sums[k].Seconds[typeName] += seconds
 		}
+		if b.query.Split {
+			b.split(b.sums[k], a, held.fromMs, held.toMs)
+		}
 	}
 }
 
 // Close puts the sums into an answer.
 func (b *Books) Close(u *Usage) {
 	u.Accounts, u.Dominant = []Account{}, dominant(b.submitted)
+	u.Split = b.query.Split
 	for _, a := range b.sums {
 		u.Accounts = append(u.Accounts, *a)
 	}

@@ -48,6 +48,7 @@ type recorder struct {
 	// recovered are those whose charge is yet to be reset.
 	recovered []*workload
 	accounts  map[accountKey]*account
+	loans     map[loanKey]*loan
 	out       harvest
 
 	nextCensusMs int64
@@ -83,6 +84,9 @@ type account struct {
 	Tags    []string   `json:"tags,omitempty"`
 	Apps    int64      `json:"apps,omitempty"`
 	Seconds trace.Size `json:"seconds,omitempty"`
+	// Lent is the part of them that extra containers had.
+	Lent   trace.Size `json:"lent,omitempty"`
+	lentMs resource.Vector
 	// Estimated says that some of their real use was a share of a node's sum.
 	Estimated bool `json:"estimated,omitempty"`
 	seconds   resource.Vector
@@ -93,6 +97,7 @@ func (r *recorder) follow(c Cluster) {
 	if r.cluster != c {
 		r.cluster, r.apps, r.last, r.recovered = c, map[*cluster.Submission]*workload{}, nil, nil
 		r.polled, _ = c.(Polled)
+		r.loans = map[loanKey]*loan{}
 		r.nextCensusMs = c.NowMs() + censusAfterMs
 	}
 }
@@ -111,6 +116,7 @@ func (r *recorder) observe(events []cluster.Event) {
 			}
 			r.last = w
 		}
+		r.followLoans(w, e)
 		switch e.Kind {
 		case cluster.ContainerGranted:
 			w.granted(&e.Container, e.AtMs)
@@ -235,6 +241,7 @@ func (r *recorder) openAccounts(nowMs int64) []account {
 	for _, w := range r.apps {
 		r.chargeLive(w, nowMs)
 	}
+	r.bookLoans(nowMs)
 	list := make([]account, 0, len(r.accounts))
 	for _, a := range r.accounts {
 		list = append(list, *a)

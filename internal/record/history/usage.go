@@ -39,6 +39,8 @@ type Query struct {
 	By string
 	// ByStep parts the accounts by step too.
 	ByStep bool
+	// Split tells apart the borrowed and the lent part of each account.
+	Split bool
 }
 
 // Usage is the answer to a Query.
@@ -50,6 +52,8 @@ type Usage struct {
 	SLAs     []sla.Result `json:"slas,omitempty"`
 	SLAError string       `json:"slaError,omitempty"`
 	Gaps     []trace.Gap  `json:"gaps,omitempty"`
+	// Split says that the accounts have their Lent and Borrowed.
+	Split bool `json:"split,omitempty"`
 	// Damaged says that some of the gaps are records that were written and cannot be read.
 	Damaged bool `json:"damaged,omitempty"`
 	// UsedIsEstimate says that some of the real use is a share of the sum that a node of Hadoop's reports.
@@ -64,6 +68,10 @@ type Account struct {
 	Name    string     `json:"name,omitempty"`
 	Apps    int64      `json:"apps"`
 	Seconds trace.Size `json:"seconds"`
+	// Lent is the part of Seconds that extra containers had, and Borrowed the part of the rest that was above the
+	// queue's guarantee.
+	Lent     trace.Size         `json:"lent,omitempty"`
+	Borrowed map[string]float64 `json:"borrowed,omitempty"`
 }
 
 // Dominant is a user who submits nearly all of a queue's applications, so that its user limits share out nothing.
@@ -219,6 +227,8 @@ func (h *History) figures(ctx context.Context, q Query, p period, state *open) (
 func (h *History) accounts(ctx context.Context, u *Usage, q Query, p period, state *open, unwritten []account) error {
 	q.StepMs = u.StepMs
 	books := NewBooks(q, u.FromMs)
+	var sharesErr error
+	books.Share = h.dailyShares(ctx, q, state, &sharesErr)
 	add := func(a *account, atMs int64) {
 		books.add(a, atMs)
 		u.UsedIsEstimate = u.UsedIsEstimate || a.Estimated && q.wants(a.Queue)
@@ -242,7 +252,7 @@ func (h *History) accounts(ctx context.Context, u *Usage, q Query, p period, sta
 		}
 	}
 	books.Close(u)
-	return err
+	return cmp.Or(err, sharesErr)
 }
 
 func (a *account) names(by string) []string {

@@ -90,6 +90,8 @@ type Job struct {
 	Chain     string `json:"-"`
 	ShiftMs   int64  `json:"-"`
 	Completes *Run   `json:"-"`
+	// LentMBSeconds is what it had of lent memory in a replay.
+	LentMBSeconds float64 `json:"-"`
 }
 
 // RecordedSubmitMs is what windows and deadlines go by, so that a job cannot escape them by coming late.

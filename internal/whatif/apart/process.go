@@ -92,6 +92,10 @@ func compare(input *bufio.Reader, job Job, progress func(atMs int64)) (*Outcome,
 		}
 		zone = options.SLAs.Zone
 	}
+	t, err = replay.Link(t, old, options.SLAs, true)
+	if err != nil {
+		return nil, err
+	}
 	setups := []replay.Setup{{Name: "today", Queues: old}, {Name: "the proposal", Queues: next}}
 	c, err := replay.Run(context.Background(), t, setups, options)
 	if errors.Is(err, replay.ErrNoNodes) {

@@ -12,11 +12,14 @@ import (
 	"github.com/clew-project/clew/internal/whatif/replay"
 )
 
-// AutoReplays gives the outlook half as many replays as the search took, within bounds.
+// AutoReplays gives the outlook as many replays as add little to the time that the plan takes.
 const AutoReplays = -1
 
 const (
-	leastAutoReplays, mostAutoReplays = 6, 30
+	leastAutoReplays, mostAutoReplays = 4, 30
+	// A trace's bulk is its containers, and appBulk for each application. spareBulk is replayed in a few seconds, and
+	// a trace of more than mostAutoBulk takes so long that the outlook must be asked for.
+	appBulk, spareBulk, mostAutoBulk = 30, 1_000_000, 10_000_000
 	// closeEnough is the ratio between a load that holds and one that breaks at which no more is tried between them.
 	closeEnough = 1.03
 )
@@ -62,7 +65,8 @@ type prospect struct {
 func (s *search) outlook(p *Plan) (*Outlook, error) {
 	budget := s.in.GrowthReplays
 	if budget == AutoReplays {
-		budget = min(max(s.replays/2, leastAutoReplays), mostAutoReplays)
+		budget = autoReplays(s.records, s.replays)
+		p.NoOutlook = budget == 0
 	}
 	if budget == 0 {
 		return nil, nil
@@ -89,6 +93,26 @@ func (s *search) outlook(p *Plan) (*Outlook, error) {
 		}
 	}
 	return &o.Outlook, s.err
+}
+
+func autoReplays(records []trace.Record, searched int) int {
+	bulk := int64(1)
+	for _, r := range records {
+		if r.App == nil {
+			continue
+		}
+		bulk += appBulk
+		for _, stage := range r.App.Stages {
+			bulk += stage.Count
+			for _, phase := range stage.Phases {
+				bulk += phase.Width
+			}
+		}
+	}
+	if bulk > mostAutoBulk {
+		return 0
+	}
+	return min(max(searched/8, int(spareBulk/bulk), leastAutoReplays), mostAutoReplays)
 }
 
 // replayAt returns the SLAs at a load, with more nodes. It follows nothing else, which makes it quicker than a trial.

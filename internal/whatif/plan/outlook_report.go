@@ -11,6 +11,10 @@ import (
 
 func (p *Plan) addOutlook(d *report.Document) {
 	o := p.Outlook
+	if p.NoOutlook {
+		d.Add("").Say("The trace is large, so the growth that the plan stands was not worked out. " +
+			"To get it, add --growth-replays 12.")
+	}
 	if o == nil {
 		return
 	}

@@ -51,15 +51,15 @@ func TestOutlook(t *testing.T) {
 		jobs = append(jobs, nightly{queue: "default", minute: 60, tasks: 1, length: 30})
 	}
 	const slas = "slas: [{name: quick, queue: default, percentile: 100, wait: 1m}, {name: lax, queue: default, wait: 5h}]"
-	for _, budget := range []int{2, AutoReplays, 30} {
+	for _, budget := range []int{2, AutoReplays} {
 		in := inputOf(t, traceOf(jobs), "root.queues=default root.default.capacity=100 maximum-am-resource-percent=1", slas)
 		in.GrowthReplays = budget
 		p := mustMake(t, in)
 		quick, lax := p.Outlook.SLAs[0], p.Outlook.SLAs[1]
-		if quick.HoldsAt > 1.61 || quick.BreaksAt < 1.5 || lax.BreaksAt != 0 || p.Outlook.Replays > max(budget, 6) {
+		if quick.HoldsAt > 1.61 || quick.BreaksAt < 1.5 || lax.BreaksAt != 0 || budget == 2 && p.Outlook.Replays > 2 {
 			t.Errorf("with %d replays: %+v", budget, p.Outlook)
 		}
-		if budget == 30 && (quick.BreaksAt > 1.66 || quick.MoreNodes != 1 || lax.HoldsAt != 3 || p.Outlook.CutShort) {
+		if budget != 2 && (quick.BreaksAt > 1.66 || quick.MoreNodes != 1 || lax.HoldsAt != 3 || p.Outlook.CutShort) {
 			t.Errorf("with enough replays: %+v", p.Outlook)
 		}
 		if !strings.Contains(p.told(), "too short for a trend") {

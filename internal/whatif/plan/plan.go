@@ -37,7 +37,7 @@ type Input struct {
 	// MaxReplays is when the search stops trying new changes. Trimming those it has, and the evidence, take more.
 	MaxReplays int
 	// GrowthReplays bounds the replays for the Outlook. With none there is no outlook, and AutoReplays goes by the
-	// length of the search.
+	// size of the trace.
 	GrowthReplays int
 	// Previous, if set, is an earlier plan to report the drift from.
 	Previous *Plan
@@ -108,6 +108,8 @@ type Plan struct {
 	Grown   *replay.Grown  `json:"growth,omitempty"`
 	Outlook *Outlook       `json:"outlook,omitempty"`
 	Links   chain.Findings `json:"links,omitzero"`
+	// NoOutlook says that the trace was too large to get one unasked.
+	NoOutlook bool `json:"noOutlook,omitempty"`
 
 	file          *sla.File
 	before, after *queueconf.Result

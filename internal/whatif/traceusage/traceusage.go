@@ -38,6 +38,13 @@ func Of(
 			apps[appAt{r.App.ID, r.App.SubmitMs}] = r.App
 		}
 	}
+	var share history.BorrowedShare
+	if q.Split {
+		share, err = sharesOf(ctx, trace.Of(t.Header, records), setup, options)
+		if err != nil {
+			return nil, nil, err
+		}
+	}
 	options.Steps, options.Check = cmp.Or(q.Steps, replay.ChartSteps), true
 	gridMs := t.FromMs
 	if q.StepMs > 0 {
@@ -48,10 +55,13 @@ func Of(
 		options.Steps = int((t.ToMs-gridMs)/q.StepMs) + 1
 	}
 	books := history.NewBooks(q, gridMs)
+	books.Share = share
 	options.Job = func(_ int, j *sla.Job) {
-		a := apps[appAt{j.ID, j.SubmitMs}]
-		if a != nil && j.SubmitMs >= t.FromMs {
-			books.Add(j, secondsOf(a, j))
+		a := apps[appAt{j.ID, j.RecordedSubmitMs()}]
+		if a != nil && j.RecordedSubmitMs() >= t.FromMs {
+			booked := *j
+			booked.SubmitMs = max(j.SubmitMs, t.FromMs)
+			books.Add(&booked, secondsOf(a, j))
 		}
 	}
 	c, err := replay.Run(ctx, trace.Of(t.Header, records), []replay.Setup{setup}, options)
@@ -73,6 +83,19 @@ func Of(
 	}
 	books.Close(u)
 	return u, c.Accuracy, nil
+}
+
+// sharesOf plays the trace in steps as fine as history's, to learn when each queue borrows.
+func sharesOf(
+	ctx context.Context, t trace.Trace, setup replay.Setup, options replay.Options,
+) (history.BorrowedShare, error) {
+	options.Grid = &replay.Grid{FromMs: t.FromMs, StepMs: history.SplitStepMs}
+	options.Steps = int((t.ToMs-t.FromMs)/history.SplitStepMs) + 1
+	c, err := replay.Run(ctx, t, []replay.Setup{setup}, options)
+	if err != nil {
+		return nil, err
+	}
+	return history.ShareIn(c.Results[0].Usage), nil
 }
 
 type appAt struct {
