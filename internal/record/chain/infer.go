@@ -11,7 +11,8 @@ import (
 )
 
 // That one job comes soon after another every day proves nothing: so do two that cron starts ten minutes apart.
-// What shows a link is that the later job's time moves from day to day, and that the earlier one's end moves with it.
+// What shows a link is that the later job's time moves from day to day, and that the earlier one's end moves with it
+// for a reason of its own: jobs whose scheduler runs late all move together.
 const (
 	leastDays = 5
 	// leastWanderMs is more than a client's start-up varies by.
@@ -45,10 +46,12 @@ type inferrer struct {
 	// runsOf has the jobs of each kind that are in no chain yet, and byEnd all of those that have ended.
 	runsOf [][]int
 	byEnd  []int
+	// follower marks the kinds that have been linked.
+	follower map[int]bool
 }
 
 func (f *finder) infer() {
-	in := inferrer{finder: f, runsOf: make([][]int, len(f.kinds))}
+	in := inferrer{finder: f, runsOf: make([][]int, len(f.kinds)), follower: map[int]bool{}}
 	for i, n := range f.nodes {
 		if n.source == "" && !n.fixed && f.jobs[i].Name != "" {
 			in.runsOf[n.kind] = append(in.runsOf[n.kind], i)
@@ -77,6 +80,10 @@ func (in *inferrer) explain(kind int) {
 	if best == nil || best.gapMs > maxGapMs || 4*best.spreadMs > wanderMs {
 		return
 	}
+	mayShareAClock := func(other int) bool { return !in.follower[other] && in.lengthSpreadMs(other) < 2*best.spreadMs }
+	if slices.ContainsFunc(best.kinds, mayShareAClock) {
+		return
+	}
 	// One of the steady runs only sets the gap. Each other would fall so near it by accident with about this chance.
 	steady := float64(stats.Rank(steadyPercent, int64(len(runs))))
 	each := float64(best.spreadMs) / float64(wanderMs)
@@ -101,6 +108,27 @@ func (in *inferrer) explain(kind int) {
 		}
 	}
 	in.Inferred = append(in.Inferred, found)
+	in.follower[kind] = true
+}
+
+// lengthSpreadMs returns how near to its usual length most runs of a job are.
+func (in *inferrer) lengthSpreadMs(kind int) int64 {
+	var lengthsMs []int64
+	for _, i := range in.runsOf[kind] {
+		lengthsMs = append(lengthsMs, in.jobs[i].EndMs-in.jobs[i].SubmitMs)
+	}
+	slices.Sort(lengthsMs)
+	usualMs := lengthsMs[(len(lengthsMs)-1)/2]
+	for at, ms := range lengthsMs {
+		lengthsMs[at] = max(ms-usualMs, usualMs-ms)
+	}
+	return spreadOf(lengthsMs)
+}
+
+// spreadOf returns the distance that the steady runs stay within.
+func spreadOf(offMs []int64) int64 {
+	slices.Sort(offMs)
+	return max(offMs[stats.Rank(steadyPercent, int64(len(offMs)))-1], human.SecondMs)
 }
 
 // wanderMs returns the median distance from a run's time of day to the nearest run a day later, or as many days later
@@ -229,7 +257,6 @@ func (in *inferrer) fit(runs, kinds []int) *fit {
 		f.errorMs += min(offMs[at], maxGapMs)
 	}
 	f.errorMs /= int64(len(runs))
-	slices.Sort(offMs)
-	f.spreadMs = max(offMs[stats.Rank(steadyPercent, int64(len(runs)))-1], human.SecondMs)
+	f.spreadMs = spreadOf(offMs)
 	return f
 }

@@ -116,3 +116,31 @@ func TestNumberedStepsAreDifferentJobs(t *testing.T) {
 		}
 	}
 }
+
+// A scheduler that runs late starts all its jobs late, so their times move together though none waits for another.
+func TestJobsThatShareAClockAreNotLinked(t *testing.T) {
+	var jobs, linked int
+	for seed := range uint64(5) {
+		s := &site{Rand: rand.New(rand.NewPCG(seed, 5)), days: 7 << (seed % 3)}
+		var lateMs []int64
+		for range s.days {
+			lateMs = append(lateMs, s.Int64N(3*human.MinuteMs))
+		}
+		for i := range 200 {
+			atMs, lengthMs := s.Int64N(36)*5*human.MinuteMs, (30+s.Int64N(900))*human.SecondMs
+			s.add(fmt.Sprintf("job_v%d", i), lengthMs, []float64{0.002, 0.02, 0.2}[i%3], func(day int64) int64 {
+				return day*human.DayMs + atMs + lateMs[day] + s.Int64N(3*human.SecondMs)
+			})
+			jobs++
+		}
+		_, findings, err := Find(bySubmission(s.jobs), Rules{Infer: true})
+		if err != nil {
+			t.Fatal(err)
+		}
+		linked += len(findings.Inferred)
+	}
+	t.Logf("%d of %d jobs were linked", linked, jobs)
+	if linked > jobs/100 {
+		t.Error("that is too many")
+	}
+}
