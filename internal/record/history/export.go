@@ -18,6 +18,7 @@ import (
 func (h *History) Export(ctx context.Context, fromMs, toMs int64) (trace.Trace, error) {
 	var live []*workload
 	header := trace.Header{Version: trace.Version, Source: "clew", Zone: human.LocalZone().String()}
+	header.WorkflowTag = h.slas.tagPrefix
 	state, err := h.catchUp(ctx, func(r *recorder, nowMs int64) {
 		for _, w := range r.apps {
 			if w.SubmitMs < toMs {

@@ -208,10 +208,10 @@ func (a *App) Work() map[string]float64 {
 	return seconds
 }
 
-// TagPrefix returns the workflow tags' prefix in the trace's configuration, if it has one.
+// TagPrefix returns the workflow tags' prefix, if the trace has one.
 func (h *Header) TagPrefix() string {
 	if h.Config == nil {
-		return ""
+		return h.WorkflowTag
 	}
-	return h.Config.Properties[chain.TagPrefixKey]
+	return cmp.Or(h.WorkflowTag, h.Config.Properties[chain.TagPrefixKey])
 }

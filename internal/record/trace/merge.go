@@ -133,6 +133,7 @@ func (m *Merger) header() Header {
 			add(&h.Notes, "The merged traces have different time zones, of which the latest is kept.")
 		}
 		h.ToMs, h.Config, h.Zone = p.ToMs, cmp.Or(p.Config, h.Config), cmp.Or(p.Zone, h.Zone)
+		h.WorkflowTag = cmp.Or(p.WorkflowTag, h.WorkflowTag)
 	}
 	if m.repeated > 0 {
 		add(

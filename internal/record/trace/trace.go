@@ -51,6 +51,8 @@ type Header struct {
 	Config *Config  `json:"config,omitempty"`
 	// Hadoop is set where more is known of a Hadoop ResourceManager than that it was the source.
 	Hadoop *HadoopSite `json:"hadoop,omitempty"`
+	// WorkflowTag is the site's yarn.workflow-id.tag-prefix, which Config has only under Capacity.
+	WorkflowTag string `json:"workflowTag,omitempty"`
 	// Links is set by Link.
 	Links chain.Findings `json:"-"`
 }
