@@ -138,7 +138,9 @@ func (c *Cluster) keep(a *app) {
 func (c *Cluster) enqueue(a *app, recovered bool) (err error) {
 	s := a.Submission
 	a.sched, err = c.sched.Submit(scheduler.AppSpec{
-		ID: s.ID, User: s.User, Queue: a.Queue, Priority: a.Priority, Costly: slices.Contains(s.Tags, CostlyTag), Recovered: recovered,
+		ID: s.ID, User: s.User, Queue: a.Queue, Priority: a.Priority, Recovered: recovered,
+		Costly: slices.Contains(s.Tags, CostlyTag), NoLending: slices.Contains(s.Tags, NoLendingTag),
+		Type: s.Type, Job: jobName(s),
 	})
 	if err == nil {
 		a.Queue = a.sched.Queue().Path()

@@ -127,7 +127,7 @@ func (c *Cluster) Summary() Summary {
 	}
 	queues := c.sched.View()
 	held, _ := queues.QueueUsage(queues.Queue("root"))
-	s.Containers = int(held.AllocatedContainers)
+	s.Containers = int(held.AllocatedContainers + held.ExtraContainers)
 	for _, n := range c.suspects {
 		if n.suspicion.Suspended && n.strangers == 0 {
 			s.Suspended++

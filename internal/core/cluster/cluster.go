@@ -79,11 +79,12 @@ type Cluster struct {
 	nowMs  int64
 	timers timers
 
-	apps     map[ids.App]*app
-	appOrder []*app // as submitted
-	finished []*app // as ended
-	totals   AppTotals
-	census   census
+	apps      map[ids.App]*app
+	appOrder  []*app // as submitted
+	finished  []*app // as ended
+	totals    AppTotals
+	census    census
+	borrowing Borrowing
 
 	nodes       map[ids.Node]*node
 	nodeOrder   []*node // as first registered
@@ -193,6 +194,12 @@ func (c *Cluster) apply(d *scheduler.Decisions) {
 	c.supplied = emptied(c.supplied)
 	for _, k := range c.containersOf(d.Grown) {
 		c.resized(k, true)
+	}
+	for _, k := range c.containersOf(d.Promoted) {
+		c.promoted(k)
+	}
+	for _, k := range c.containersOf(d.Evicted) {
+		c.evicted(k)
 	}
 	for _, k := range c.containersOf(d.Preempted) {
 		c.preempted(k)

@@ -70,6 +70,7 @@ type container struct {
 	awaited   bool    // it is being stopped, and its end is to be held back
 	preparing bool    // its node has it, and has no process for it yet
 	refused   bool    // its node would not start it, and Ends counts that
+	evicted   bool    // it is ending to give lent memory back
 	cores     float32 // its CPU between its node's last two measurements
 	use       Use
 	estimate  Estimate
@@ -101,7 +102,7 @@ func (c *Cluster) recycle(k *container, was Phase) {
 func (k *container) facts() Container {
 	return Container{
 		Seq: k.ID.Seq, Attempt: k.ID.Attempt.Seq, Priority: k.Priority, RequestID: k.RequestID, StartMs: k.StartMs,
-		Size: k.size, Node: k.node.info, Version: k.version, AM: k.AM, Locality: k.Locality,
+		Size: k.size, Node: k.node.info, Version: k.version, AM: k.AM, Extra: k.Extra, Locality: k.Locality,
 	}
 }
 
@@ -141,7 +142,7 @@ func (c *Cluster) track(t *attempt, seq int64, k *container) {
 	k.ID = ids.Container{Attempt: t.ID, Seq: seq}
 	k.attempt, k.node, k.size = t, c.slots[k.Node.Slot], k.Size()
 	k.phase, k.version = Unfetched, 0
-	k.preparing, k.refused = false, false
+	k.preparing, k.refused, k.evicted = false, false, false
 	k.cores, k.use, k.estimate = 0, Use{}, Estimate{}
 	t.containers.add(k)
 	t.app.hold(k.size, 1, c.nowMs)
@@ -153,6 +154,9 @@ func (c *Cluster) granted(k *container) {
 	t.lastSeq++
 	c.track(t, t.lastSeq, k)
 	c.noteGrant(k.node)
+	if k.Extra {
+		c.noteBorrowing(k, Borrowing{Containers: 1})
+	}
 	c.emitContainer(ContainerGranted, k)
 	if k.AM {
 		c.masterGranted(k)
@@ -256,13 +260,18 @@ func (c *Cluster) preempted(k *container) {
 	} else {
 		usage.PreemptedTasks++
 	}
+	c.takeBack(k, "Container preempted by scheduler")
+}
+
+// takeBack ends, as preempted, a container that the scheduler has let go.
+func (c *Cluster) takeBack(k *container, diagnostics string) {
 	if k.phase != Unfetched {
 		k.node.orderStop(k.ID)
 	} else if k.attempt.State == AttemptRunning {
 		c.sched.Requeue(&k.Container)
 	}
 	c.awaitEnd(k)
-	c.finish(k, ExitPreempted, "Container preempted by scheduler", nil)
+	c.finish(k, ExitPreempted, diagnostics, nil)
 }
 
 // finish records the end of a container that the scheduler has let go.
@@ -283,6 +292,11 @@ func (c *Cluster) finish(k *container, exit int32, diagnostics string, reporter 
 	}
 	e := c.emitContainer(ContainerEnded, k)
 	e.Exit, e.Started, e.Use = exit, was == Running, k.use
+	if k.Extra || k.evicted {
+		e.Evicted = k.evicted
+		c.noteLoanEnd(k)
+	}
+	c.learn(k, exit)
 	c.noteEnd(k, was, exit, diagnostics)
 	if was == Running {
 		c.noteUse(k, exit)

@@ -15,7 +15,7 @@ func (c *Cluster) Export() *State {
 	}
 	ex := exporter{c, make([]int32, len(c.slots))}
 	state := &State{
-		Scheduler: *c.sched.Export(), NodeLabels: c.Labels().Nodes, Totals: c.totals,
+		Scheduler: *c.sched.Export(), NodeLabels: c.Labels().Nodes, Totals: c.totals, Borrowing: c.borrowing,
 		Nodes: make([]ExportedNode, len(c.nodeOrder)), Apps: make([]ExportedApp, len(c.appOrder)),
 		Recovery: c.recovery.export(), LastWrite: c.saving.last,
 		Slots: convert(c.slots, (*node).id), FreeSlots: slices.Clone(c.freeSlots),
@@ -106,6 +106,7 @@ func (ex exporter) nodeSet(set nodeSet) (positions []int32) {
 func (ex exporter) node(n *node) ExportedNode {
 	e := ExportedNode{
 		Info: *n.info, State: n.state, Total: n.total, Label: n.label, OwnLabel: n.ownLabel, Health: n.health,
+		Lending: n.lending, Borrowing: n.borrowing,
 		Drain: copyOf(n.drain), ContainerUse: n.containerUse, NodeUse: n.nodeUse,
 		Silent: n.silent, Rejoined: n.rejoined, Measures: n.measures,
 		HeardMs: n.heardMs, ExcusedMs: n.excusedMs, RejoinedMs: n.rejoinedMs, ProbedMs: n.probedMs,

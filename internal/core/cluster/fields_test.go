@@ -20,7 +20,7 @@ type fate struct {
 var fates = map[string]fate{
 	"cluster.Cluster": {
 		exported: `sched nowMs timers appOrder finished totals nodeOrder slots freeSlots inactive labels strangers
-			suspects suspectsStale recovery saving`,
+			suspects suspectsStale recovery saving borrowing`,
 		derived: "config apps nodes usableNodes nodeUpdates nodeChanges census",
 		idle:    "spareContainers supplied scheduling lookup exits owed out spare",
 	},
@@ -46,13 +46,13 @@ var fates = map[string]fate{
 	"cluster.container": {
 		exported: "Container fetchedMs version phase cores use estimate",
 		derived:  "attempt node size beat",
-		idle:     "awaited preparing refused",
+		idle:     "awaited preparing refused evicted",
 	},
 	"cluster.containerTable": {derived: "ring overflow count"},
 	"cluster.node": {
 		exported: `info drain suspected sweep rejoinedMs orders state total label ownLabel sched health
 			containerUse nodeUse measures heardMs excusedMs silent suspicion probedMs healthChangedMs stopping
-			stopWait rejoined responseID lastReply liveness drained change`,
+			stopWait rejoined responseID lastReply liveness drained change lending borrowing`,
 		derived: "slot running listed beat active apps strangers",
 		idle:    "report",
 	},
@@ -73,13 +73,13 @@ var fates = map[string]fate{
 
 	"scheduler.Scheduler": {
 		exported: `nowMs seq root partitions nodes paused graceUntilMs due timers ended sweepAtMs admission placer
-			holds preemption waits decisions`,
+			holds preemption waits decisions forecaster observer`,
 		derived: "NewContainer cfg windows byLabel home shared modes policy traits limits tree sleepers pacer explainer",
-		idle:    "shapes stale shareVersion indexer delivered prefetched observe",
+		idle:    "shapes stale shareVersion indexer lender delivered prefetched observe",
 	},
 	"scheduler.Decisions": {
 		exported: "Warned",
-		idle:     "Granted Grown Preempted Ledger Episodes Overdue",
+		idle:     "Granted Grown Preempted Promoted Evicted Ledger Episodes Overdue",
 	},
 	"scheduler.timer":      {exported: "atMs seq kind ask leaf queue app"},
 	"scheduler.queueTree":  {derived: "Scheduler queues named"},
@@ -98,11 +98,11 @@ var fates = map[string]fate{
 	"scheduler.explainer":   {derived: "Scheduler"},
 	"scheduler.partition": {
 		exported: "name exclusive removed holds redeemDue anywhere paced",
-		derived:  "index calc smallest nodeCount largest closed nodes reservations sleepers delayed underCount",
+		derived:  "index calc smallest nodeCount largest closed nodes reservations sleepers delayed underCount loans",
 		idle:     "stale shrunk freed unfit",
 	},
 	"scheduler.Node": {
-		exported: "open turn spec containers allowance",
+		exported: "open turn spec containers allowance loans",
 		derived:  "Slot entry free part host rack masters holds position",
 		idle:     "freed",
 	},
@@ -123,7 +123,7 @@ var fates = map[string]fate{
 	},
 	"scheduler.account": {
 		exported: "part queueAccount",
-		derived:  "parent app user asks inTurn ready used pending held marked entries",
+		derived:  "parent app user asks inTurn ready used pending held marked entries lending",
 		idle:     "dirty",
 	},
 	"scheduler.userAccount": {derived: "user amUsed inActive dominant inDominants"},
@@ -139,9 +139,9 @@ var fates = map[string]fate{
 	"scheduler.episodeState": {exported: "sinceMs watched resumed"},
 	"scheduler.runningLimit": {derived: "runningLimitKey count waiting"},
 	"scheduler.App": {
-		exported: "spec seq accounts stage waitsFor master asks blacklist containers waits marked",
-		derived:  "queue user position removed asking rowCount warned",
-		idle:     "dirty",
+		exported: "spec seq accounts stage waitsFor master asks blacklist containers waits marked likes",
+		derived:  "queue user position removed asking rowCount warned extras job inJob",
+		idle:     "dirty loansDirty",
 	},
 	"scheduler.master": {exported: "size part managed waiting charged"},
 	"scheduler.appWaits": {
@@ -149,7 +149,7 @@ var fates = map[string]fate{
 		derived:  "fresh",
 	},
 	"scheduler.Container": {
-		exported: "ID Node RequestID StartMs Priority Locality AM strict growing inNode shape askedIn",
+		exported: "ID Node RequestID StartMs Priority Locality AM strict growing inNode shape askedIn Extra expected",
 		derived:  "App inApp acct markedBy",
 	},
 	"scheduler.ask": {
@@ -157,12 +157,24 @@ var fates = map[string]fate{
 			declinedAtMs leads ownWatch`,
 		derived: "app named marks holds noReserve linked",
 	},
-	"scheduler.askKey":     {exported: "requestID priority am grows"},
-	"scheduler.row":        {exported: "name count strict watch", derived: "position"},
-	"scheduler.watch":      {exported: "line waiting", derived: "ask"},
-	"scheduler.line":       {exported: "position", derived: "lineKey waiting users one"},
-	"scheduler.hold":       {exported: "ask node plan", derived: "shape"},
-	"scheduler.plan":       {exported: "victims reason killAtMs"},
+	"scheduler.askKey":         {exported: "requestID priority am grows"},
+	"scheduler.row":            {exported: "name count strict watch", derived: "position"},
+	"scheduler.watch":          {exported: "line waiting", derived: "ask"},
+	"scheduler.line":           {exported: "position", derived: "lineKey waiting users one"},
+	"scheduler.hold":           {exported: "ask node plan", derived: "shape"},
+	"scheduler.plan":           {exported: "victims reason killAtMs"},
+	"scheduler.lender":         {derived: "Scheduler", idle: "dirtyApps dirtyNodes overfull"},
+	"scheduler.observer":       {exported: "seen", derived: "Scheduler"},
+	"scheduler.forecaster":     {exported: "jobs idleJobs", derived: "Scheduler"},
+	"scheduler.job":            {exported: "name likes", derived: "apps"},
+	"scheduler.like":           {exported: "key ended", derived: "liveCount livePeaksMB"},
+	"scheduler.accountLoans":   {derived: "extra claims ready masters entry masterEntry"},
+	"scheduler.partitionLoans": {derived: "nodes lendableMB stretchMB"},
+	"scheduler.nodeLoans": {
+		exported: "offer unownedMB would",
+		derived:  "countsMB extra inLendableMB inStretchMB entry",
+		idle:     "dirty",
+	},
 	"scheduler.starvation": {exported: "party minShare"},
 	"scheduler.shortage":   {exported: "acct record"},
 }

@@ -101,6 +101,7 @@ func (c *Cluster) Heartbeat(h *Heartbeat) *HeartbeatReply {
 	c.endUnlisted(n)
 	c.reviewStrangers(n)
 	c.setHealth(n, h.Health)
+	c.offer(n, h.Lending)
 	for _, report := range h.Logs {
 		c.logsReported(report)
 	}
@@ -127,10 +128,16 @@ func (c *Cluster) reported(n *node, k *container, s *ContainerStatus) {
 		c.stray(n, s)
 	case s.Ended:
 		k.takeUse(&s.Use)
+		c.measure(k)
+		k.evicted = s.Evicted
 		c.exited(k, s.Exit, s.Diagnostics, n)
 	case k.phase != Running || k.beat != n.beat:
 		c.started(k)
 		k.takeUse(&s.Use)
+		c.measure(k)
+		if s.Extra && !k.Extra {
+			k.orderPromotion()
+		}
 		k.beat, k.preparing = n.beat, s.Preparing
 		n.listed++
 	}

@@ -121,6 +121,7 @@ func (im *importer) addNode(e *ExportedNode) error {
 	im.setNodeUse(n, e.ContainerUse, e.NodeUse)
 	n.total, n.drain = e.Total, copyOf(e.Drain)
 	n.label, n.ownLabel, n.health = e.Label, e.OwnLabel, e.Health
+	n.lending, n.borrowing = e.Lending, e.Borrowing
 	n.silent, n.rejoined = e.Silent, e.Rejoined
 	n.measures = e.Measures
 	n.heardMs, n.excusedMs, n.rejoinedMs = e.HeardMs, e.ExcusedMs, e.RejoinedMs
@@ -275,7 +276,7 @@ func (im *importer) restoreFinished() (err error) {
 	if err != nil {
 		return fmt.Errorf("the finished applications: %w", err)
 	}
-	im.totals = im.state.Totals
+	im.totals, im.borrowing = im.state.Totals, im.state.Borrowing
 	return nil
 }
 

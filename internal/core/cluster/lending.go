@@ -1,5 +1,15 @@
 package cluster
 
+import (
+	"slices"
+
+	"github.com/clew-project/clew/internal/base/recurring"
+	"github.com/clew-project/clew/internal/core/evict"
+	"github.com/clew-project/clew/internal/core/ids"
+	"github.com/clew-project/clew/internal/core/resource"
+	"github.com/clew-project/clew/internal/core/scheduler"
+)
+
 // NoLendingTag on an application keeps it off lent memory.
 const NoLendingTag = "clew.no-lent-memory"
 
@@ -29,4 +39,118 @@ type NodeLending struct {
 type Promotion struct {
 	App *Submission
 	Container
+}
+
+// Borrowing is what an application has had of lent memory.
+type Borrowing struct {
+	// Containers counts the extra containers that it was granted. Promoted and Evicted are among them.
+	Containers, Promoted, Evicted int
+	// MBSeconds is their sizes times the time on lent memory, added when each is promoted or ends.
+	// LostMBSeconds is the work that was lost with the evicted ones.
+	MBSeconds, LostMBSeconds float64
+}
+
+func (b *Borrowing) add(other Borrowing) {
+	b.Containers += other.Containers
+	b.Promoted += other.Promoted
+	b.Evicted += other.Evicted
+	b.MBSeconds += other.MBSeconds
+	b.LostMBSeconds += other.LostMBSeconds
+}
+
+// Borrowing sums that of all applications, since this ResourceManager became active.
+func (v View) Borrowing() Borrowing { return v.c.borrowing }
+
+// NodeLoans returns what a node has lent, and could lend.
+func (v View) NodeLoans(id ids.Node) scheduler.Loans {
+	n := v.c.nodes[id]
+	if n == nil || n.sched == nil {
+		return scheduler.Loans{}
+	}
+	return v.c.sched.NodeLoans(n.sched)
+}
+
+// noteBorrowing counts something for a container's application, its node and the cluster.
+func (c *Cluster) noteBorrowing(k *container, b Borrowing) {
+	k.attempt.app.Usage.Borrowing.add(b)
+	k.node.borrowing.add(b)
+	c.borrowing.add(b)
+}
+
+// jobName is the same for all runs of a recurring job.
+func jobName(s *Submission) string {
+	job := recurring.JobOf(s.User, s.Type, s.Name)
+	return job.User + "\n" + job.Type + "\n" + job.Name
+}
+
+// measure tells the scheduler what a container's node last measured.
+func (c *Cluster) measure(k *container) {
+	c.sched.Measure(&k.Container, scheduler.Measurement{NowMB: k.use.MemoryMB, PeakMB: k.use.PeakMB, RanMs: k.use.MeasuredMs})
+}
+
+// offer tells the scheduler what a node can lend, once its containers have been reported.
+func (c *Cluster) offer(n *node, lending NodeLending) {
+	lending.Reason = clip(lending.Reason, maxOldDiagnosticsBytes)
+	n.lending = lending
+	if n.sched == nil {
+		return
+	}
+	var offer scheduler.Offer
+	if lending.State != LendingUnsaid && lending.State != CannotEnforce {
+		offer = scheduler.Offer{
+			Lends: lending.State == Lends, LineMB: evict.LineMB(lending.MemoryMB), UsedMB: lending.UsedMB,
+			BusyVCores: int64(n.containerUse.CPU),
+		}
+	}
+	c.sched.Offer(n.sched, offer)
+}
+
+// learn tells the scheduler the peak of a container that ends.
+func (c *Cluster) learn(k *container, exit int32) {
+	if k.use.Measured() {
+		failedEarly := exit != 0 && k.use.MeasuredMs < scheduler.SettleMs
+		c.sched.Learn(&k.Container, exit == ExitPreempted || failedEarly)
+	}
+}
+
+func (k *container) mbSeconds(nowMs int64) float64 {
+	return float64(k.size[resource.Memory]) * float64(nowMs-k.StartMs) / 1000
+}
+
+// promoted tells the node at once of a container that it may not have started yet. Of one that runs, it hears when
+// it next reports it as extra.
+func (c *Cluster) promoted(k *container) {
+	c.noteBorrowing(k, Borrowing{Promoted: 1, MBSeconds: k.mbSeconds(c.nowMs)})
+	k.attempt.app.changed()
+	k.node.report = nil
+	if k.phase == Fetched {
+		k.orderPromotion()
+	}
+	c.emitContainer(ContainerPromoted, k)
+}
+
+func (k *container) orderPromotion() {
+	app, orders := k.attempt.app.Submission, &k.node.orders
+	isOrdered := slices.ContainsFunc(orders.Promotions, func(p Promotion) bool { return p.ID(p.App.ID) == k.ID })
+	if !isOrdered {
+		orders.Promotions = append(orders.Promotions, Promotion{app, k.facts()})
+	}
+}
+
+// evicted ends an extra container that the scheduler has let go.
+func (c *Cluster) evicted(k *container) {
+	k.evicted = k.phase != Unfetched
+	c.takeBack(k, "Container preempted: it ran on lent memory, and a maximum of its queue has no more room for it")
+}
+
+// noteLoanEnd follows the end of a container that was extra to the last, or whose eviction crossed its promotion.
+func (c *Cluster) noteLoanEnd(k *container) {
+	var b Borrowing
+	if k.Extra {
+		b.MBSeconds = k.mbSeconds(c.nowMs)
+	}
+	if k.evicted {
+		b.Evicted, b.LostMBSeconds = 1, k.mbSeconds(c.nowMs)
+	}
+	c.noteBorrowing(k, b)
 }

@@ -62,6 +62,8 @@ type node struct {
 
 	health                Health
 	containerUse, nodeUse Utilization
+	lending               NodeLending
+	borrowing             Borrowing
 	measures              bool // it has reported a container's own use since it registered
 	heardMs               int64
 	excusedMs             int64 // how long the ResourceManager has stalled since then
@@ -173,6 +175,7 @@ func (c *Cluster) join(n *node, r *Registration) {
 	if n.sched != nil {
 		c.sched.UpdateNode(n.sched, n.spec())
 	}
+	c.offer(n, NodeLending{}) // it may have come back as another program
 	c.refresh(n)
 }
 
@@ -318,6 +321,7 @@ func (c *Cluster) deactivate(n *node, state NodeState) {
 	c.slots[n.slot], c.freeSlots = nil, append(c.freeSlots, n.slot)
 	n.apps, n.silent, n.orders, n.lastReply = 0, false, HeartbeatReply{}, nil
 	c.setNodeUse(n, Utilization{}, Utilization{})
+	n.lending = NodeLending{}
 	n.measures = false
 	c.remember(n, state)
 }

@@ -130,6 +130,9 @@ type Usage struct {
 	Preempted                        resource.Vector
 	PreemptedSeconds                 Seconds
 	PreemptedMasters, PreemptedTasks int
+
+	// Borrowing counts evictions, which are not among the preempted.
+	Borrowing Borrowing `json:",omitzero"`
 }
 
 // NodeRecord is an active node, which a restarted ResourceManager waits for.

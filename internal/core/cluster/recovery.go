@@ -162,7 +162,7 @@ func (c *Cluster) adopt(n *node, reported []ReportedContainer) (released []*cont
 		t, current := a.findAttempt(r.ID.Attempt.Seq), a.attempt()
 		k := c.trackRunning(t, r.ID.Seq, n, scheduler.ContainerSpec{
 			Size: r.Size, Priority: r.Priority, RequestID: r.RequestID,
-			AM: r.ID.Seq == t.ContainerSeq, StartMs: min(r.StartMs, c.nowMs),
+			AM: r.ID.Seq == t.ContainerSeq, StartMs: min(r.StartMs, c.nowMs), Extra: r.Extra,
 		})
 		k.phase, k.version = Fetched, r.Version
 		if r.Ended {

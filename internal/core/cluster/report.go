@@ -19,7 +19,9 @@ type AppReport struct {
 
 	Allocated, Reserved, Pending resource.Vector
 	Containers                   int
-	Logs                         LogCounts
+	// Extra is the part of Allocated that runs on lent memory.
+	Extra resource.Vector
+	Logs  LogCounts
 }
 
 // Attempt returns the latest attempt, or nil for an application that was rejected.
@@ -72,6 +74,7 @@ func (a *app) newReport() *AppReport {
 	}
 	if a.sched != nil {
 		r.Reserved, r.Pending, r.Containers = a.sched.Reserved(), a.sched.Pending(), len(a.sched.Containers())
+		r.Extra = a.sched.Extra()
 	}
 	if a.state.Final() {
 		r.Progress = 1
@@ -165,6 +168,12 @@ type NodeReport struct {
 	// Apps counts the live applications that have run there, and may need its shuffle data.
 	Containers, Apps      int
 	ContainerUse, NodeUse Utilization
+
+	// Lending is what it last said. Extra is what it has lent, which is no part of Allocated.
+	Lending NodeLending
+	Extra   resource.Vector
+	// Borrowing is what applications have had of its memory since this ResourceManager became active.
+	Borrowing Borrowing
 }
 
 func (n *node) currentReport() *NodeReport {
@@ -179,12 +188,13 @@ func (n *node) newReport() *NodeReport {
 		NodeInfo: n.info, State: n.state, Label: n.label, Silent: n.silent, HeardMs: n.heardMs, Health: n.health,
 		Drain: n.drain, Total: n.total, Apps: n.apps, ContainerUse: n.containerUse, NodeUse: n.nodeUse,
 	}
-	r.Strangers = n.strangers
+	r.Strangers, r.Lending, r.Borrowing = n.strangers, n.lending, n.borrowing
 	if n.suspicion.Cause != "" {
 		r.Trouble = new(n.suspicion.Trouble)
 	}
 	if n.sched != nil {
 		r.Allocated, r.Containers = n.sched.Allocated(), len(n.sched.Containers())
+		r.Extra = n.sched.Extra()
 	}
 	return r
 }

@@ -23,6 +23,7 @@ type State struct {
 	// NodeLabels are those that an administrator gave.
 	NodeLabels []NodeLabel
 	Totals     AppTotals
+	Borrowing  Borrowing
 	// Deadlines are in the order in which they come. A lifetime that is not listed follows from its ExpiresMs.
 	Deadlines []Deadline
 	Recovery  ExportedRecovery
@@ -79,6 +80,8 @@ type ExportedNode struct {
 	ContainerUse, NodeUse                            Utilization
 	Silent, Rejoined, Measures                       bool
 	ExcusedMs, RejoinedMs, ProbedMs, HealthChangedMs int64
+	Lending                                          NodeLending `json:",omitzero"`
+	Borrowing                                        Borrowing   `json:",omitzero"`
 	// Change numbers its latest change that AMs are told of.
 	Change     uint64
 	ResponseID int32
@@ -270,6 +273,10 @@ func (r *HeartbeatReply) clone() *HeartbeatReply {
 	clone.Acknowledged, clone.Stop = slices.Clone(r.Acknowledged), slices.Clone(r.Stop)
 	clone.EndedApps, clone.Signals = slices.Clone(r.EndedApps), slices.Clone(r.Signals)
 	clone.Resizes, clone.Total = convert(r.Resizes, cloneResize), copyOf(r.Total)
+	clone.Promotions = convert(r.Promotions, func(p Promotion) Promotion {
+		resize := cloneResize(Resize{App: p.App, Container: p.Container})
+		return Promotion{resize.App, resize.Container}
+	})
 	return &clone
 }
 

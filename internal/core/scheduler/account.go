@@ -47,6 +47,7 @@ type account struct {
 	// used includes held, the room kept for asks; pending still includes those asks.
 	used, pending, held tally
 	marked              resource.Vector // the part of used that preemption is about to take
+	lending             *accountLoans   // nil until it has any part in lending
 	entries             [modeCount]entry[*account]
 }
 
@@ -123,7 +124,7 @@ func (list accounts) sum(figure func(*account) resource.Vector) (total resource.
 
 func (acct *account) allocated() resource.Vector { return acct.used.size.Sub(acct.held.size) }
 func (acct *account) reserved() resource.Vector  { return acct.held.size }
-func (acct *account) asked() resource.Vector     { return acct.pending.size }
+func (acct *account) asked() resource.Vector     { return acct.pending.size.Sub(acct.loans().claims.size) }
 func (acct *account) demand() resource.Vector    { return acct.allocated().Add(acct.pending.size) }
 
 // leaf returns the queue's account above an application's.

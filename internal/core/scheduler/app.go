@@ -16,6 +16,10 @@ type AppSpec struct {
 	Costly bool
 	// Recovered marks one that was accepted before a restart, so a stopped or full queue takes it back.
 	Recovered bool
+	// Type is its framework, and NoLending keeps it off lent memory. Those of one Job, if that is set, are expected to use
+	// their memory alike.
+	Type, Job string
+	NoLending bool
 }
 
 // stage is how far an application's current attempt has come.
@@ -50,6 +54,12 @@ type App struct {
 	waits      appWaits
 	warned     bool // listed in Decisions.Warned
 	marked     []*Container
+
+	extras     int32 // how many of its containers are extra ones
+	inJob      int32
+	job        *job
+	likes      likes
+	loansDirty bool
 }
 
 // master is what an attempt's ApplicationMaster counts for against the AM limit.
@@ -70,7 +80,7 @@ func (a *App) Queue() *Queue { return a.queue }
 // Containers returns the application's containers. The slice is the scheduler's own, and changes with each release.
 func (a *App) Containers() []*Container { return a.containers }
 
-// Allocated returns what the application's containers hold.
+// Allocated returns what the application's regular containers hold.
 func (a *App) Allocated() resource.Vector { return a.accounts.sum((*account).allocated) }
 
 // Pending returns what the application has asked for and not got.
@@ -118,6 +128,7 @@ func (s *Scheduler) Submit(spec AppSpec) (*App, error) {
 	}
 	a := &App{spec: spec, seq: s.nextSeq()}
 	s.join(a, q)
+	s.forecaster.joinJob(a)
 	return a, nil
 }
 
@@ -140,6 +151,7 @@ func (s *Scheduler) join(a *App, q *Queue) {
 		acct.parent = a.userAccount(acct.part)
 		s.carry(acct, 1)
 	}
+	s.lender.touchApp(a)
 	s.countApp(q, 1)
 }
 
@@ -155,6 +167,7 @@ func (s *Scheduler) leaveQueue(a *App) {
 		}
 		s.carry(acct, -1)
 	}
+	s.lender.unindexApp(a)
 	q.apps = swapOut(q.apps, a, func(b *App) *int32 { return &b.position })
 	u.apps--
 	if u.apps == 0 {
@@ -172,6 +185,10 @@ func (s *Scheduler) carry(acct *account, sign int64) {
 		above.used.addTimes(&acct.used, sign)
 		above.held.addTimes(&acct.held, sign)
 		above.pending.addTimes(&acct.pending, sign)
+		if acct.lending != nil {
+			above.openLoans().extra.addTimes(&acct.lending.extra, sign)
+			above.lending.claims.addTimes(&acct.lending.claims, sign)
+		}
 	}
 }
 
@@ -193,6 +210,7 @@ func (s *Scheduler) RemoveApp(a *App) {
 	}
 	s.EndAttempt(a)
 	a.removed = true
+	s.forecaster.leaveJob(a)
 	s.leaveQueue(a)
 }
 
@@ -210,6 +228,7 @@ func (s *Scheduler) StartAttempt(a *App, am []Request) error {
 		s.waits.limitWait(a)
 	}
 	s.admission.tryToRun(a)
+	s.lender.claimAll(a)
 	return nil
 }
 
@@ -232,6 +251,7 @@ func (s *Scheduler) ResumeAttempt(a *App, amSize resource.Vector, label string) 
 	}
 	s.admission.setStage(a, admitted)
 	s.admission.chargeMaster(a, true)
+	s.lender.claimAll(a)
 }
 
 // EndAttempt drops the attempt's asks, blacklist and admission. Its containers stay until they are released.
@@ -294,7 +314,7 @@ func (s *Scheduler) checkMove(a *App, to *Queue) error {
 		return err
 	}
 	for acct := range a.accounts.all {
-		if len(acct.asks) > 0 && !to.mayUse(acct.part.name) {
+		if acct.unmet() > 0 && !to.mayUse(acct.part.name) {
 			return refuse(InvalidLabel, "queue %s may not use node label %q, which the application asks for",
 				to.path, acct.part.name)
 		}

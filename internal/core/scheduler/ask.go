@@ -20,7 +20,7 @@ type askKey struct {
 	requestID int64
 	priority  int32
 	am        bool
-	grows     *Container // set if the ask is for more room for this container
+	grows     *Container // set if the ask is for more room for this container, or is its claim
 }
 
 // ask is an attempt's demand for containers of one priority and request id.
@@ -112,6 +112,9 @@ func (s *Scheduler) setCount(k *ask, total int32) {
 	}
 	s.holds.dropHolds(&k.holds, int(total))
 	s.charge(k.acct, k.shape, 0, 0, int64(total)-int64(k.count))
+	if k.app.extras > 0 {
+		s.lender.countChanged(k, int64(total)-int64(k.count))
+	}
 	if k.count == 0 {
 		k.seq, k.sinceMs = s.nextSeq(), s.nowMs
 		k.acct.asks = insertSorted(k.acct.asks, k, compareAsks)

@@ -142,11 +142,14 @@ func (ex *explainer) blockers(a *App) iter.Seq[*Blocker] {
 	}
 }
 
-// firstAsk returns the outstanding ask of the highest priority.
+// firstAsk returns the unmet ask of the highest priority.
 func (a *App) firstAsk() (first *ask) {
 	for acct := range a.accounts.all {
-		if len(acct.asks) > 0 && (first == nil || compareAsks(acct.asks[0], first) < 0) {
-			first = acct.asks[0]
+		for k := range acct.unmetAsks() {
+			if first == nil || compareAsks(k, first) < 0 {
+				first = k
+			}
+			break
 		}
 	}
 	return first

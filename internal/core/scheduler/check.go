@@ -25,6 +25,7 @@ func (s *Scheduler) Check() error {
 		c.checkQueue(q)
 	}
 	c.checkIndexes()
+	c.checkLoans()
 	return errors.Join(c.faults...)
 }
 
@@ -56,7 +57,9 @@ func (c *checker) checkNode(n *Node) {
 		if container.AM {
 			masters++
 		}
-		allocated.AddTimes(container.Size(), 1)
+		if !container.Extra {
+			allocated.AddTimes(container.Size(), 1)
+		}
 		c.require(container.acct.part == n.part, "a container on %s is charged to another partition", n.spec.ID)
 	}
 	c.require(masters == len(n.masters), "node %s miscounts its masters", n.spec.ID)
@@ -69,6 +72,10 @@ func (c *checker) checkNode(n *Node) {
 func (c *checker) checkApp(a *App) {
 	for _, container := range a.containers {
 		c.add(container.acct, func(sum *account) {
+			if container.Extra {
+				sum.openLoans().extra.add(container.shape, 1)
+				return
+			}
 			sum.used.add(container.shape, 1)
 			if container.markedBy != nil {
 				sum.marked.AddTimes(container.Size(), 1)
@@ -83,6 +90,9 @@ func (c *checker) checkApp(a *App) {
 		for _, k := range acct.asks {
 			c.add(acct, func(sum *account) {
 				sum.pending.add(k.shape, int64(k.count))
+				if k.isClaim() {
+					sum.openLoans().claims.add(k.shape, 1)
+				}
 				sum.used.add(k.shape, int64(len(k.holds)))
 				sum.held.add(k.shape, int64(len(k.holds)))
 			})
@@ -152,7 +162,8 @@ func (c *checker) checkTotals(acct *account, name string) {
 		sum = &account{}
 	}
 	tallied := sum.used == acct.used && sum.held == acct.held && sum.pending == acct.pending
-	c.require(tallied && sum.marked == acct.marked,
+	lent := sum.loans().extra == acct.loans().extra && sum.loans().claims == acct.loans().claims
+	c.require(tallied && lent && sum.marked == acct.marked,
 		"the totals of %s in partition %q do not add up", name, acct.part.name)
 }
 

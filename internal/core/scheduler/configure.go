@@ -23,6 +23,7 @@ func (s *Scheduler) swap(cfg *Config) {
 	}
 	for _, n := range s.nodes {
 		s.placer.noteFreed(n)
+		s.lender.touchNode(n)
 	}
 	s.admission.reviewRunningLimits()
 	s.invalidate()

@@ -17,6 +17,8 @@ type Container struct {
 	Priority  int32
 	Locality  Level
 	AM        bool
+	// Extra marks one that runs on lent memory.
+	Extra bool
 
 	strict, growing bool
 	inApp, inNode   int32
@@ -24,6 +26,7 @@ type Container struct {
 	acct            *account // nil once released
 	askedIn         *partition
 	markedBy        *hold
+	expected        Expectation
 }
 
 // ContainerSpec describes a container that a node reports as already running.
@@ -32,13 +35,13 @@ type ContainerSpec struct {
 	RequestID int64
 	StartMs   int64
 	Priority  int32
-	AM        bool
+	AM, Extra bool
 }
 
 // Size returns the container's resources. The vector never changes, and containers of one size often share it.
 func (c *Container) Size() *resource.Vector { return &c.shape.size }
 
-// Growing reports whether an increase that Resize asked for is still waiting.
+// Growing reports whether an increase that Resize asked for is still waiting, or a promotion.
 func (c *Container) Growing() bool { return c.App.asks[c.growthKey()] != nil }
 
 // Adopt accounts for a container that was granted before a restart. No limit applies.
@@ -47,8 +50,10 @@ func (s *Scheduler) Adopt(a *App, n *Node, spec ContainerSpec) *Container {
 	*c = Container{
 		App: a, Node: n, RequestID: spec.RequestID, StartMs: spec.StartMs, Priority: spec.Priority,
 		Locality: OffSwitch, AM: spec.AM, shape: s.shapeOf(spec.Size), askedIn: n.part,
+		Extra: spec.Extra && !spec.AM,
 	}
 	s.book(c)
+	s.lender.claim(c)
 	s.changed()
 	return c
 }
@@ -61,19 +66,42 @@ func (s *Scheduler) book(c *Container) {
 	if c.AM {
 		n.masters = append(n.masters, c)
 	}
+	if c.Extra {
+		s.lender.chargeExtra(c, 1)
+	} else {
+		s.occupy(c)
+	}
+	if n.loans != nil {
+		s.lender.countOnNode(c)
+	}
+}
+
+// occupy gives a container its regular room.
+func (s *Scheduler) occupy(c *Container) {
+	n := c.Node
 	s.charge(c.acct, c.shape, 1, 0, 0)
 	c.shape.addTo(&n.free, -1)
 	n.turn = s.nextSeq()
 	s.placer.reindexNode(n)
 }
 
+// chargeFor adds a container to its accounts, or takes it away.
+func (s *Scheduler) chargeFor(c *Container, sign int64) {
+	if c.Extra {
+		s.lender.chargeExtra(c, sign)
+	} else {
+		s.charge(c.acct, c.shape, sign, 0, 0)
+	}
+}
+
 // recharge moves a container's usage to the partition that its node is now in.
 func (s *Scheduler) recharge(c *Container) {
 	if c.acct.part != c.Node.part {
 		s.stopGrowing(c)
-		s.charge(c.acct, c.shape, -1, 0, 0)
+		s.chargeFor(c, -1)
 		c.acct = c.App.account(c.Node.part)
-		s.charge(c.acct, c.shape, 1, 0, 0)
+		s.chargeFor(c, 1)
+		s.lender.claim(c)
 	}
 }
 
@@ -95,10 +123,17 @@ func (s *Scheduler) unbook(c *Container) {
 	if c.AM {
 		n.masters = without(n.masters, c)
 	}
-	s.charge(c.acct, c.shape, -1, 0, 0)
+	s.chargeFor(c, -1)
+	s.forecaster.countLive(c, -1)
 	c.acct = nil
-	c.shape.addTo(&n.free, 1)
-	s.placer.noteFreed(n)
+	if n.loans != nil {
+		n.loans.countsMB -= int64(c.expected.CountsMB)
+		s.lender.touchNode(n)
+	}
+	if !c.Extra {
+		c.shape.addTo(&n.free, 1)
+		s.placer.noteFreed(n)
+	}
 }
 
 // Requeue releases a container that its application never learnt of, and asks for another like it.
@@ -145,6 +180,9 @@ func (s *Scheduler) Resize(c *Container, size resource.Vector) error {
 	if c.acct == nil || a.stage != admitted {
 		return refuse(InvalidSize, "the container is no longer running")
 	}
+	if c.Extra {
+		return refuse(InvalidSize, "a container cannot be resized while it runs on lent memory")
+	}
 	most := s.MaxAllocation(a.queue)
 	if err := s.validate(a.queue, &Request{Location: Anywhere, Count: 1, Size: size}, &most); err != nil {
 		return err
@@ -168,7 +206,11 @@ func (s *Scheduler) Resize(c *Container, size resource.Vector) error {
 	return nil
 }
 
+// growthKey is the key of the ask for more room for a container, which for an extra one is its claim.
 func (c *Container) growthKey() askKey {
+	if c.Extra {
+		return askKey{priority: c.Priority, requestID: claimID, grows: c}
+	}
 	return askKey{priority: c.Priority, requestID: c.RequestID, grows: c}
 }
 
@@ -190,6 +232,11 @@ func (s *Scheduler) reshape(c *Container, sh *shape) {
 	s.charge(c.acct, c.shape, -1, 0, 0)
 	s.charge(c.acct, sh, 1, 0, 0)
 	c.Node.free = c.Node.free.Add(c.shape.size).Sub(sh.size)
-	c.shape = sh
+	// What was measured at the old size says nothing of the new one.
+	s.forecaster.countLive(c, -1)
+	c.shape, c.expected = sh, Expectation{CountsMB: c.expected.CountsMB}
+	if c.Node.loans != nil {
+		s.lender.countOnNode(c)
+	}
 	s.placer.noteFreed(c.Node)
 }

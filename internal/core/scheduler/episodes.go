@@ -25,7 +25,7 @@ func (wt *waitTracker) updateEpisodes() {
 	for _, leaf := range wt.leaves {
 		e := &leaf.episode
 		e.watched = false
-		starved := leaf.pending.count > 0 && leaf.guaranteeHasRoom(new(leaf.allocated()))
+		starved := leaf.unmet() > 0 && leaf.guaranteeHasRoom(new(leaf.allocated()))
 		switch {
 		case starved && e.sinceMs == 0:
 			e.sinceMs = max(wt.nowMs, 1)

@@ -18,7 +18,7 @@ func (s *Scheduler) Export() *State {
 		NowMs: s.nowMs, Paused: s.paused, GraceUntilMs: s.graceUntilMs,
 		LastSeq: s.seq, LastRecordID: s.preemption.lastID,
 		Nodes: s.exportNodes(), Starved: s.exportStarved(), Agenda: s.exportAgenda(),
-		Apps: make([]ExportedApp, 0, s.root.appCount),
+		Apps: make([]ExportedApp, 0, s.root.appCount), Jobs: s.forecaster.exportJobs(), Observation: s.observer.seen,
 	}
 	for _, p := range s.partitions {
 		if p != s.home {
@@ -45,10 +45,12 @@ func (s *Scheduler) Export() *State {
 func (s *Scheduler) exportNodes() []ExportedNode {
 	nodes := make([]ExportedNode, len(s.nodes))
 	for i, n := range s.nodes {
-		nodes[i] = ExportedNode{NodeSpec: n.spec, Closed: !n.open, Allowance: n.allowance, Turn: n.turn}
+		nodes[i] = ExportedNode{NodeSpec: n.spec, Closed: !n.open, Allowance: n.allowance, Turn: n.turn, Offer: n.exportOffer()}
 		nodes[i].Unlisted = n.Allocated()
 		for _, c := range n.containers {
-			c.shape.addTo(&nodes[i].Unlisted, -1)
+			if !c.Extra {
+				c.shape.addTo(&nodes[i].Unlisted, -1)
+			}
 		}
 	}
 	for _, at := range s.placer.places {
@@ -99,7 +101,7 @@ func (a *App) export() ExportedApp {
 		Containers: a.exportContainers(), Blacklist: slices.Sorted(maps.Keys(a.blacklist)),
 		Wait:     Wait{w.times, w.class, w.sinceMs, w.beganMs},
 		Starting: w.starting, WaitHeld: w.held, WaitListed: w.listed,
-		OverdueAtMs: w.overdueAtMs, BackOffEndMs: w.backOffEndMs,
+		OverdueAtMs: w.overdueAtMs, BackOffEndMs: w.backOffEndMs, Likes: a.likes.export(),
 	}
 	if m.part != nil {
 		e.Master.Partition = m.part.name
@@ -124,8 +126,8 @@ func (a *App) exportContainers() []ExportedContainer {
 	for i, c := range a.containers {
 		list[i] = ExportedContainer{
 			ID: c.ID, Node: c.Node.spec.ID, Locality: c.Locality,
-			ContainerSpec: ContainerSpec{c.shape.size, c.RequestID, c.StartMs, c.Priority, c.AM},
-			Strict:        c.strict, Growing: c.growing, AskedIn: c.askedIn.name, InNode: c.inNode,
+			ContainerSpec: ContainerSpec{c.shape.size, c.RequestID, c.StartMs, c.Priority, c.AM, c.Extra},
+			Strict:        c.strict, Growing: c.growing, AskedIn: c.askedIn.name, InNode: c.inNode, Expected: c.expected,
 		}
 	}
 	for i, c := range a.marked {

@@ -23,7 +23,7 @@ func (s *Scheduler) Headroom(a *App) (headroom resource.Vector) {
 
 func (s *Scheduler) headroomIn(acct *account) resource.Vector {
 	room := s.limits.headroom(acct, s.freeFor(acct.app, acct.part))
-	return s.policy.trimHeadroom(acct.leaf(), room)
+	return s.lender.headroom(acct, s.policy.trimHeadroom(acct.leaf(), room))
 }
 
 // freeFor returns what a partition has free on the nodes that an application has not blacklisted.

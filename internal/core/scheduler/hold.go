@@ -52,7 +52,7 @@ func (n *Node) couldFit(k *ask) bool {
 	for _, c := range n.masters {
 		c.shape.addTo(&staying, 1)
 	}
-	if k.grows != nil && k.grows.Node == n && !k.grows.AM {
+	if k.grows != nil && k.grows.Node == n && !k.grows.AM && !k.isClaim() {
 		k.grows.shape.addTo(&staying, 1)
 	}
 	return k.shape.short(&staying, &n.spec.Total) < 0

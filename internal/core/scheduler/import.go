@@ -31,13 +31,14 @@ func (s *Scheduler) Import(state *State) ([]*Node, []*App, error) {
 		nodeByID: make(map[ids.Node]*Node, len(state.Nodes)), appByID: make(map[ids.App]*App, len(state.Apps)),
 	}
 	for _, step := range []func() error{
-		im.addPartitions, im.addQueues, im.addNodes, im.addApps, im.openNodes, im.addHolds,
+		im.addPartitions, im.addQueues, im.addJobs, im.addNodes, im.addApps, im.openNodes, im.addHolds,
 		im.restoreQueues, im.restorePreemption, im.restoreAgenda,
 	} {
 		if err := step(); err != nil {
 			return nil, nil, err
 		}
 	}
+	s.lender.refresh()
 	return slices.Clone(s.nodes), im.apps, nil
 }
 
@@ -204,6 +205,7 @@ func (im *importer) addNodes() error {
 		n := im.AddNode(e.NodeSpec)
 		n.open, n.allowance = false, max(e.Allowance, 0)
 		n.free = n.free.Sub(e.Unlisted)
+		im.restoreOffer(n, e.Offer)
 		im.nodeByID[e.ID] = n
 	}
 	for _, at := range im.placer.places {
@@ -262,7 +264,9 @@ func (im *importer) addApp(e *ExportedApp) error {
 		return err
 	}
 	a := &App{spec: e.AppSpec, seq: seq, containers: make([]*Container, 0, len(e.Containers))}
+	a.likes = importLikes(e.Likes)
 	im.join(a, q)
+	im.forecaster.joinJob(a)
 	im.apps, im.appByID[e.ID] = append(im.apps, a), a
 	for _, name := range e.Partitions {
 		p, err := im.findPartition(name)
@@ -299,6 +303,9 @@ func (im *importer) addContainer(a *App, e *ExportedContainer) error {
 	if err := checkSize(&e.Size); err != nil {
 		return err
 	}
+	if e.Extra && e.AM {
+		return errors.New("a master cannot be an extra container")
+	}
 	if e.Locality > OffSwitch {
 		return fmt.Errorf("%d is not a level of locality", e.Locality)
 	}
@@ -306,8 +313,10 @@ func (im *importer) addContainer(a *App, e *ExportedContainer) error {
 	*c = Container{
 		ID: e.ID, App: a, Node: n, RequestID: e.RequestID, StartMs: e.StartMs, Priority: e.Priority,
 		Locality: e.Locality, AM: e.AM, strict: e.Strict, shape: im.shapeOf(e.Size), askedIn: askedIn,
+		Extra: e.Extra,
 	}
 	im.book(c)
+	im.restoreExpectation(c, e.Expected)
 	c.growing, c.inNode = e.Growing, e.InNode
 	return nil
 }

@@ -46,6 +46,9 @@ type QueueInfo struct {
 type Usage struct {
 	Allocated, Reserved, Pending, Demand                       resource.Vector
 	AllocatedContainers, ReservedContainers, PendingContainers int64
+	// Extra runs on lent memory. It is part of Demand, and of neither Allocated nor Pending.
+	Extra           resource.Vector
+	ExtraContainers int64
 }
 
 // UserInfo is one user's figures in a leaf and partition. The limits are Capacity's.
@@ -62,8 +65,9 @@ type UserInfo struct {
 
 func (acct *account) usage() Usage {
 	return Usage{
-		acct.allocated(), acct.held.size, acct.pending.size, acct.demand(),
-		acct.used.count - acct.held.count, acct.held.count, acct.pending.count,
+		acct.allocated(), acct.held.size, acct.asked(), acct.demand(),
+		acct.used.count - acct.held.count, acct.held.count, acct.unmet(),
+		acct.loans().extra.size, acct.loans().extra.count,
 	}
 }
 
@@ -89,6 +93,8 @@ func (s *Scheduler) QueueUsage(q *Queue) (total Usage, guarantee resource.Vector
 		total.AllocatedContainers += u.AllocatedContainers
 		total.ReservedContainers += u.ReservedContainers
 		total.PendingContainers += u.PendingContainers
+		total.Extra = total.Extra.Add(u.Extra)
+		total.ExtraContainers += u.ExtraContainers
 		guarantee = guarantee.Add(acct.guarantee)
 	}
 	return total, guarantee

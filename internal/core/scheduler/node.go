@@ -32,6 +32,7 @@ type Node struct {
 	containers []*Container
 	masters    []*Container // those of them that are ApplicationMasters
 	holds      []*hold
+	loans      *nodeLoans
 	position   int32 // in Scheduler.nodes
 	allowance  int   // see CloseAfter
 }
@@ -57,7 +58,7 @@ func (n *Node) CouldRunMaster(a *App) bool {
 // CloseAfter has a node closed once it has been given so many more containers. Zero is no limit.
 func (s *Scheduler) CloseAfter(n *Node, containers int) { n.allowance = containers }
 
-// Allocated returns what the node's containers hold.
+// Allocated returns what the node's regular containers hold.
 func (n *Node) Allocated() resource.Vector { return n.spec.Total.Sub(n.free).Sub(n.Held()) }
 
 // Held returns the room kept on the node for asks that do not fit yet.
@@ -101,6 +102,7 @@ func (s *Scheduler) SetNodeOpen(n *Node, open bool) {
 	}
 	n.open = open
 	n.listIfClosed()
+	s.lender.touchNode(n)
 	s.holds.dropHolds(&n.holds, 0)
 	s.placer.roomGrew(n)
 	s.sleepers.wakeDelayed(n.part)
@@ -136,12 +138,14 @@ func (s *Scheduler) attach(n *Node) {
 	n.part.largest = n.part.largest.Max(n.spec.Total)
 	n.host, n.rack = s.placer.enter(n.spec.ID.Host, n), s.placer.enter(n.spec.Rack, n)
 	s.placer.roomGrew(n)
+	s.lender.touchNode(n)
 	s.invalidatePartition(n.part)
 }
 
 func (s *Scheduler) detach(n *Node) {
 	s.holds.dropHolds(&n.holds, 0)
 	n.part.nodes.remove(&n.entry)
+	n.unindexLoans()
 	n.part.nodeCount--
 	n.part.calc.total.AddTimes(&n.spec.Total, -1)
 	n.part.shrunk = true

@@ -47,7 +47,7 @@ func (pc *pacer) liveCredits(pace *paceState) (credits [2]int64, window int64) {
 
 func (pc *pacer) creditPace(c *Container) {
 	pace := &c.acct.leaf().pace
-	if pc.isPaced() {
+	if pc.isPaced() && !c.Extra {
 		pace.credits, pace.window = pc.liveCredits(pace)
 		pace.credits[0]++
 		if c.App.stage == noAttempt {

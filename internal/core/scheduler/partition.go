@@ -34,6 +34,8 @@ type partition struct {
 
 	underCount int // queues with room left in their guarantee
 	paced      []*account
+
+	loans partitionLoans
 }
 
 // Label is a named partition.

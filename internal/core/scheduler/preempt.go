@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/clew-project/clew/internal/core/resource"
@@ -114,8 +115,9 @@ type round struct {
 	candidates []candidate
 	effort     int
 	// allowance is the share of the partition that the round may still take. Its first set of victims may exceed it.
-	allowance float64
-	planned   []*hold
+	allowance   float64
+	planned     []*hold
+	triedClaims map[*ask]bool
 }
 
 // planRound plans what each rule calls for. When only observing, it returns the holds, for the caller to undo.
@@ -135,7 +137,7 @@ func (pr *preemptor) planRound(p *partition) (wishes []*hold) {
 			pr.holds.dropReservations(p)
 			pr.due = true
 		}
-		r.allowance = 1
+		r.allowance, r.triedClaims = 1, map[*ask]bool{}
 		if !pr.cfg.Preemption.ObserveOnly {
 			r.allowance = pr.policy.roundAllowance(ideal)
 		}
@@ -215,7 +217,7 @@ func (r *round) serve(starved []*starvedParty) {
 func (r *round) planFor(t *starvedParty) bool {
 	for ; len(t.apps) > 0; t.apps = t.apps[1:] {
 		acct := t.apps[0]
-		for _, k := range acct.asks[:min(len(acct.asks), lookAhead)] {
+		for k := range r.asksToPlanFor(acct) {
 			if r.planOne(k) {
 				t.apps = t.apps[1:]
 				if r.effort > 0 {
@@ -229,6 +231,27 @@ func (r *round) planFor(t *starvedParty) bool {
 		}
 	}
 	return false
+}
+
+// asksToPlanFor yields an application's first asks in order. Its claims are each for one container on one node, so
+// they do not count towards those, and each is yielded once in a round.
+func (r *round) asksToPlanFor(acct *account) iter.Seq[*ask] {
+	return func(yield func(*ask) bool) {
+		left := lookAhead
+		for _, k := range acct.asks {
+			switch {
+			case !k.isClaim():
+				left--
+			case r.triedClaims[k]:
+				continue
+			default:
+				r.triedClaims[k] = true
+			}
+			if !yield(k) || left == 0 {
+				return
+			}
+		}
+	}
 }
 
 func (r *round) planOne(k *ask) bool {

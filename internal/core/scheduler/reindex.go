@@ -51,6 +51,7 @@ func (ix *indexer) reindexApp(a *App) {
 		return
 	}
 	ix.noteAsking(a)
+	ix.lender.touchApp(a)
 	home := a.accounts.in(ix.home)
 	if home != nil && len(home.asks) > 0 {
 		for _, p := range ix.shared {

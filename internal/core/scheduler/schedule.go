@@ -9,6 +9,13 @@ func (s *Scheduler) Schedule() *Decisions {
 	if s.NextDeadlineMs() <= s.nowMs {
 		s.pass()
 	}
+	switch {
+	case s.due || s.paused: // regular grants come first
+	case s.cfg.Reclaim.Mode == ReclaimOn:
+		s.lender.lendAll()
+	case s.cfg.Reclaim.Mode == ReclaimObserve:
+		s.observer.survey()
+	}
 	for _, a := range s.decisions.Warned {
 		a.warned = false
 	}
@@ -34,6 +41,7 @@ func (s *Scheduler) pass() {
 	} else {
 		s.preemption.nextRoundMs = never
 	}
+	s.lender.keepMaximums()
 	s.refresh()
 	s.admission.endPass()
 	s.waits.classifyWaits(sweep)
@@ -71,6 +79,9 @@ func (s *Scheduler) serve(p *partition, mode schedulingMode, budget int) int {
 		if next.action == actNone {
 			break
 		}
+		if next.ask.isClaim() {
+			next = s.lender.masterFirst(next)
+		}
 		s.take(next)
 	}
 	return budget
@@ -88,7 +99,7 @@ func (s *Scheduler) take(next step) {
 	case actSleep:
 		if next.untilMs != 0 {
 			k.declinedAtMs = min(k.declinedAtMs, s.nowMs)
-		} else if k.isPinned() && k.mayReserve(respectExclusivity) && k.acct.part.canReserve() {
+		} else if k.isPinned() && !k.isClaim() && k.mayReserve(respectExclusivity) && k.acct.part.canReserve() {
 			// Without a reservation, smaller containers would keep its nodes full.
 			reserved := s.holds.reserveNode(k)
 			if reserved {
@@ -113,7 +124,14 @@ func (s *Scheduler) resumeTurns() {
 	s.ended = truncate(s.ended)
 }
 
-// grant gives an ask one container on a node, or the larger size that it wanted.
+func (k *ask) newContainer(n *Node, level Level, nowMs int64) Container {
+	return Container{
+		App: k.app, Node: n, RequestID: k.requestID, StartMs: nowMs, Priority: k.priority, Locality: level, AM: k.am,
+		strict: k.strict, shape: k.shape, askedIn: k.acct.part,
+	}
+}
+
+// grant gives an ask one container on a node, the larger size that it wanted, or the room for its extra container.
 func (s *Scheduler) grant(k *ask, n *Node) {
 	a, isNew := k.app, k.grows == nil
 	level, _ := k.accepts(n)
@@ -121,19 +139,22 @@ func (s *Scheduler) grant(k *ask, n *Node) {
 	s.due = s.due || int(k.count) == len(k.holds)
 	s.setCount(k, k.count-1)
 	c := k.grows
-	if c != nil {
+	switch {
+	case k.isClaim():
+		s.lender.promote(c)
+	case c != nil:
 		c.growing = false
 		s.reshape(c, s.shapeOf(c.shape.size.Add(k.shape.size)))
 		s.decisions.Grown = append(s.decisions.Grown, c)
-	} else {
-		c := s.NewContainer()
-		*c = Container{
-			App: a, Node: n, RequestID: k.requestID, StartMs: s.nowMs, Priority: k.priority, Locality: level, AM: k.am,
-			strict: k.strict, shape: k.shape, askedIn: k.acct.part,
-		}
+	default:
+		c = s.NewContainer()
+		*c = k.newContainer(n, level, s.nowMs)
 		s.book(c)
 		s.pacer.chargePace(c.acct.leaf(), k.shape)
 		s.decisions.Granted = append(s.decisions.Granted, c)
+	}
+	if s.root.accounts.in(n.part).loans().extra.count > 0 {
+		s.lender.noteRegularGrant(c.acct)
 	}
 	if level != OffSwitch {
 		s.placer.noteLocalGrant(k, n, level)
@@ -141,6 +162,7 @@ func (s *Scheduler) grant(k *ask, n *Node) {
 	if k.am {
 		s.dropAsk(k)
 		s.admission.masterGranted(a)
+		s.lender.claimAll(a)
 	}
 	a.forgetIfEmpty(k)
 	if isNew {

@@ -64,6 +64,9 @@ type Scheduler struct {
 	preemption preemptor
 	waits      waitTracker
 	explainer  explainer
+	lender     lender
+	forecaster forecaster
+	observer   observer
 
 	decisions, delivered Decisions
 	prefetched           int64 // takes what Prefetch reads, so that the compiler keeps the reads
@@ -78,6 +81,10 @@ type Decisions struct {
 	Grown []*Container
 	// Preempted have been released already, and must be killed.
 	Preempted []*Container
+	// Promoted were extra containers, and are regular ones now.
+	Promoted []*Container
+	// Evicted are extra containers that a maximum has no more room for. They are like the Preempted.
+	Evicted []*Container
 	// Warned are the applications whose Warnings have changed.
 	Warned   []*App
 	Ledger   []PreemptionRecord
@@ -88,8 +95,8 @@ type Decisions struct {
 
 func (d *Decisions) reset() {
 	*d = Decisions{
-		truncate(d.Granted), truncate(d.Grown), truncate(d.Preempted), truncate(d.Warned),
-		truncate(d.Ledger), truncate(d.Episodes), truncate(d.Overdue),
+		truncate(d.Granted), truncate(d.Grown), truncate(d.Preempted), truncate(d.Promoted), truncate(d.Evicted),
+		truncate(d.Warned), truncate(d.Ledger), truncate(d.Episodes), truncate(d.Overdue),
 	}
 }
 
@@ -137,6 +144,9 @@ func New(cfg *Config, nowMs int64) *Scheduler {
 	s.preemption = preemptor{Scheduler: s, nextRoundMs: never}
 	s.waits = waitTracker{Scheduler: s}
 	s.explainer = explainer{s}
+	s.lender = lender{Scheduler: s}
+	s.forecaster = forecaster{Scheduler: s, jobs: map[string]*job{}}
+	s.observer = observer{Scheduler: s}
 	s.home = s.addPartition("", true)
 	s.root = s.tree.addQueue(nil, cfg.Root, false)
 	s.tree.applyQueueConfig(s.root, cfg.Root)

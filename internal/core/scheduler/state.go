@@ -22,6 +22,8 @@ type State struct {
 	Holds        []ExportedHold  // those of a partition oldest first
 	Starved      []Starvation
 	Shortages    []ExportedShortage
+	Jobs         []ExportedJob
+	Observation  Observation
 	// LastSeq is the highest Seq or Turn given out, and LastRecordID the highest ID in the ledger.
 	LastSeq, LastRecordID int64
 	// Agenda is what the scheduler has yet to do. Without it, the next pass looks at everything afresh.
@@ -46,6 +48,7 @@ type ExportedNode struct {
 	Turn      int64 // of equally loaded nodes, the one with the lowest gets the next container
 	// InHost and InRack order the nodes of one host, and of one rack.
 	InHost, InRack int
+	Offer          *ExportedOffer `json:",omitempty"`
 }
 
 // Stage is how far an application's current attempt has come.
@@ -79,6 +82,7 @@ type ExportedApp struct {
 	// WaitHeld marks one whose class is from before a restart, and WaitListed one that the next sweep looks at.
 	WaitHeld, WaitListed      bool
 	OverdueAtMs, BackOffEndMs int64
+	Likes                     []ExportedLike `json:",omitempty"`
 }
 
 // ExportedMaster is what an attempt's ApplicationMaster counts for against the AM limit.
@@ -106,6 +110,7 @@ type ExportedContainer struct {
 	Growing bool
 	// InNode orders the containers of one node, and InWarnings those of one application that are marked for preemption.
 	InNode, InWarnings int32
+	Expected           Expectation `json:",omitzero"`
 }
 
 // AskID tells an application's asks apart.

@@ -92,7 +92,7 @@ func (pr *preemptor) mayTake(ideal *idealAllocation, beneficiary *account, victi
 // outlivedBy reports whether a master's application has containers that are neither marked nor among the victims.
 func (am *Container) outlivedBy(victims []*Container) bool {
 	return slices.ContainsFunc(am.App.containers, func(c *Container) bool {
-		return c.markedBy == nil && !slices.Contains(victims, c)
+		return c.markedBy == nil && !c.Extra && !slices.Contains(victims, c)
 	})
 }
 
@@ -122,7 +122,8 @@ func (pr *preemptor) victimsOn(n *Node, k *ask, ideal *idealAllocation) (best []
 	}
 	var candidates []*Container
 	for _, victim := range n.containers {
-		if victim.markedBy == nil && !victim.growing && pr.hasSurplus(ideal, victim.acct, (*account).projected) {
+		isFree := victim.markedBy == nil && !victim.growing && !victim.Extra
+		if isFree && pr.hasSurplus(ideal, victim.acct, (*account).projected) {
 			candidates = append(candidates, victim)
 		}
 	}
@@ -169,7 +170,7 @@ func (pr *preemptor) candidates(ideal *idealAllocation) []candidate {
 			continue
 		}
 		for _, victim := range acct.app.containers {
-			if victim.acct == acct {
+			if victim.acct == acct && !victim.Extra {
 				list = append(list, candidate{victim, pr.costOf(victim)})
 			}
 		}
@@ -181,6 +182,15 @@ func (pr *preemptor) candidates(ideal *idealAllocation) []candidate {
 // cheapestVictims returns the node and victims that make room for an ask at the least cost. A set costs at
 // least as much as its cheapest member, so the search ends at the first candidate that is no better than the best set.
 func (r *round) cheapestVictims(k *ask) (node *Node, best []*Container) {
+	if k.isClaim() {
+		node = k.grows.Node
+		r.effort -= len(node.containers)
+		best = r.victimsOn(node, k, r.ideal)
+		if best == nil {
+			return nil, nil
+		}
+		return node, best
+	}
 	for len(r.candidates) > 0 && !r.isAvailable(r.candidates[0]) {
 		r.candidates = r.candidates[1:]
 	}

@@ -19,7 +19,10 @@ func (s *Scheduler) View() View { return View{s} }
 
 // Refresh brings quotas and limits up to date with the inputs that have come since Schedule, and grants nothing.
 // It is an input like any other, since a limit that is worked out earlier can come out differently.
-func (s *Scheduler) Refresh() { s.refresh() }
+func (s *Scheduler) Refresh() {
+	s.refresh()
+	s.lender.refresh()
+}
 
 // Config returns the configuration in force.
 func (v View) Config() *Config { return v.s.Config() }

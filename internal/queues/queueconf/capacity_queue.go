@@ -115,6 +115,7 @@ func (p queueParser) parse(hasChildren bool) {
 	p.lifetimes()
 	p.userWeights()
 	p.acls()
+	p.reclaim()
 	config.Priority = p.Int(p.key("priority"), 0)
 	config.MaxRunningApps = p.Int(p.keyOrGlobal("max-parallel-apps"), scheduler.NoCountLimit)
 	config.NoPreemption = p.Bool(p.key("disable_preemption"), inherited.NoPreemption)

@@ -18,7 +18,7 @@ var queueElements = []string{
 	"weight", "minResources", "maxResources", "maxChildResources", "maxContainerAllocation", "maxRunningApps", "maxAMShare",
 	"schedulingPolicy", "aclSubmitApps", "aclAdministerApps", "allowPreemptionFrom",
 	"minSharePreemptionTimeout", "fairSharePreemptionTimeout", "fairSharePreemptionThreshold",
-	"clew." + maxPerAppKey, "clew." + maxWaitKey,
+	"clew." + maxPerAppKey, "clew." + maxWaitKey, "clew." + useLentKey, "clew." + lentTypesKey,
 }
 
 // declaredQueue is what the file says about a queue. Several elements with one name add up to one queue.
@@ -109,6 +109,7 @@ func (f *fair) inherit(parent *scheduler.QueueConfig, path string) *scheduler.Qu
 	config.MaxAllocation, config.MaxPerApp, config.MaxWaitMs = parent.MaxAllocation, parent.MaxPerApp, parent.MaxWaitMs
 	config.MinShareTimeoutMs, config.FairShareTimeoutMs = parent.MinShareTimeoutMs, parent.FairShareTimeoutMs
 	config.FairShareThreshold, config.NoPreemption = parent.FairShareThreshold, parent.NoPreemption
+	config.Reclaim = parent.Reclaim
 	return &config
 }
 
@@ -119,6 +120,7 @@ func (f *fair) build(r elementReader, parent *scheduler.QueueConfig, path string
 	f.readShares(r, q)
 	f.readLimits(r, q)
 	readPreemption(r, q)
+	readReclaim(r, q)
 	for right, name := range [...]string{placement.Submit: "aclSubmitApps", placement.Administer: "aclAdministerApps"} {
 		q.settings.ACLs[right].Everyone = path == "root"
 		q.settings.ACLSources[right] = elementSource("<"+name+"> of "+path, "", q.fields[name])

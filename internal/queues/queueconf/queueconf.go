@@ -193,6 +193,7 @@ func (l *loader) cluster() {
 	c.HeartbeatMs = int64(l.IntIn("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", 1000, 1, math.MaxInt32))
 	c.MaxApplications, c.MaxRunningAppsPerUser = scheduler.NoCountLimit, scheduler.NoCountLimit
 	c.MaxRunningAppsByUser = map[string]int{}
+	l.reclaim()
 
 	const tagKey = "yarn.resourcemanager.application-tag-based-placement."
 	if submitters := l.Strings(tagKey+"username.whitelist", ""); l.Bool(tagKey+"enable", false) {

@@ -16,8 +16,8 @@ const maxExplained = 1000
 
 // Owns reports whether a key is a scheduler's. Result.Warnings names those among them that have no effect.
 func Owns(key string) bool {
-	return slices.ContainsFunc([]string{CapacityPrefix, fairPrefix, clewPrefix, "yarn.resourcemanager.monitor.capacity."},
-		func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+	prefixes := []string{CapacityPrefix, fairPrefix, clewPrefix, reclaimPrefix, "yarn.resourcemanager.monitor.capacity."}
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 }
 
 // reportUnread warns of the keys that nothing has read. Explain returns "" for one that has an effect after all.

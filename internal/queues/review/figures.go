@@ -1,6 +1,7 @@
 package review
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -163,6 +164,10 @@ func (f *figures) cluster() {
 	if p.Enabled {
 		f.preemption(p)
 	}
+	f.put("", "lending of idle memory", c.Reclaim.Mode)
+	if c.Reclaim.Mode != scheduler.ReclaimOff {
+		f.put("", "most on a node with lending", fmt.Sprintf("%g times its size", c.Reclaim.MaxFactor))
+	}
 	f.rules()
 }
 
@@ -288,6 +293,8 @@ func (f *figures) settings(path string, c *scheduler.QueueConfig, leaf bool) {
 	put("limit of one application", choose(c.MaxPerApp.IsZero(), "none", f.config.Types.Format(c.MaxPerApp)))
 	put("longest wait", period(c.MaxWaitMs, c.MaxWaitMs > 0))
 	put("can be preempted", !c.NoPreemption)
+	put("may run on lent memory", !c.Reclaim.OptOut)
+	put("other frameworks on lent memory", cmp.Or(strings.Join(c.Reclaim.OtherTypes, ", "), "none"))
 	put("may submit", f.allowed(path, placement.Submit, placement.Administer))
 	put("may administer", f.allowed(path, placement.Administer))
 	if f.config.Policy == scheduler.Fair {

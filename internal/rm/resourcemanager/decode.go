@@ -146,6 +146,10 @@ func scanContainerStatus(s scanner) cluster.ContainerStatus {
 			status.Exit = int32(s.value)
 		case bytesTag(statusUseField):
 			scanUse(s.nested(), &status.Use)
+		case varintTag(statusExecutionTypeField):
+			status.Extra = yarnpb.ExecutionType(s.value) == yarnpb.ExecutionType_OPPORTUNISTIC
+		case varintTag(statusEvictedField):
+			status.Evicted = s.value != 0
 		case varintTag(statusSubStateField):
 			status.Preparing = yarnpb.ContainerSubState(s.value) == yarnpb.ContainerSubState_CSS_SCHEDULED
 		}

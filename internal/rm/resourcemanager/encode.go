@@ -137,7 +137,7 @@ type containerKind struct {
 	size                       *resource.Vector
 	requestID                  int64
 	attempt, priority, version int32
-	am                         bool
+	am, extra                  bool
 }
 
 func (t *term) signer(app *cluster.Submission) *signer {
@@ -151,7 +151,7 @@ func (t *term) signer(app *cluster.Submission) *signer {
 
 // templateFor writes the identifier's fields in ascending order, since Java hashes what it encodes again from the parsed message.
 func (s *signer) templateFor(k *cluster.Container) *template {
-	t, kind := &s.last, containerKind{k.Size, k.RequestID, k.Attempt, k.Priority, k.Version, k.AM}
+	t, kind := &s.last, containerKind{k.Size, k.RequestID, k.Attempt, k.Priority, k.Version, k.AM, k.Extra}
 	if kind == t.kind {
 		return t
 	}
@@ -183,6 +183,10 @@ func (s *signer) templateFor(k *cluster.Container) *template {
 		b = appendBytes(b, grantLogContextField, s.logContext)
 	}
 	b = appendInt(b, grantContainerTypeField, int64(role))
+	if k.Extra {
+		// Only the token says so. An AM matches containers to its asks by the type in the Container.
+		b = appendInt(b, grantExecutionTypeField, int64(yarnpb.ExecutionType_OPPORTUNISTIC))
+	}
 	b = appendInt(b, grantVersionField, int64(k.Version))
 	t.after = appendInt(b, grantRequestIDField, k.RequestID)
 	return t

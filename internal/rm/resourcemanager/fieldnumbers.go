@@ -21,12 +21,14 @@ const (
 	nodeIDPortField = 2
 
 	// ContainerStatus
-	statusContainerField   = 1
-	statusStateField       = 2
-	statusDiagnosticsField = 3
-	statusExitField        = 4
-	statusUseField         = 10000
-	statusSubStateField    = 8
+	statusContainerField     = 1
+	statusStateField         = 2
+	statusDiagnosticsField   = 3
+	statusExitField          = 4
+	statusExecutionTypeField = 6
+	statusUseField           = 10000
+	statusEvictedField       = 10001
+	statusSubStateField      = 8
 
 	// ContainerUse
 	useMemoryField    = 1
@@ -75,6 +77,7 @@ const (
 	grantCreationTimeField  = 9
 	grantLogContextField    = 10
 	grantContainerTypeField = 12
+	grantExecutionTypeField = 13
 	grantVersionField       = 14
 	grantRequestIDField     = 15
 

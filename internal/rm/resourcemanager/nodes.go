@@ -1,6 +1,7 @@
 package resourcemanager
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -139,12 +140,15 @@ func isAmount(v resource.Vector) bool {
 
 func readContainer(k *yarnpb.NMContainerStatus, types resource.Types) cluster.ReportedContainer {
 	size, _ := k.Resource.Vector(types) // a type that the cluster has dropped is no longer counted
+	extra := k.GetExecutionType() == yarnpb.ExecutionType_OPPORTUNISTIC
 	return cluster.ReportedContainer{
 		ContainerStatus: cluster.ContainerStatus{
 			ID:          k.ContainerId.ID(),
 			Ended:       k.GetContainerState() == yarnpb.ContainerState_C_COMPLETE,
 			Exit:        k.GetContainerExitStatus(),
 			Diagnostics: k.GetDiagnostics(),
+			Extra:       extra,
+			Evicted:     extra && k.GetContainerExitStatus() == cluster.ExitPreempted,
 		},
 		Size:      size,
 		Priority:  k.Priority.GetPriority(),
@@ -170,6 +174,26 @@ func readUtilization(u *yarnpb.ResourceUtilization) cluster.Utilization {
 		use.CPU = cpu
 	}
 	return use
+}
+
+var lendingStates = map[yarnpb.LendingState]cluster.LendingState{
+	yarnpb.LendingState_LENDS:           cluster.Lends,
+	yarnpb.LendingState_MEMORY_PRESSURE: cluster.MemoryPressure,
+	yarnpb.LendingState_CPU_PRESSURE:    cluster.CPUPressure,
+	yarnpb.LendingState_BACKING_OFF:     cluster.BackingOff,
+}
+
+// readLending takes a state that it does not know to mean that the node cannot lend.
+func readLending(word *yarnpb.NodeLending) cluster.NodeLending {
+	if word == nil {
+		return cluster.NodeLending{}
+	}
+	return cluster.NodeLending{
+		State:    cmp.Or(lendingStates[word.GetState()], cluster.CannotEnforce),
+		Reason:   word.GetReason(),
+		MemoryMB: min(max(word.GetMemoryMb(), 0), maxAmount),
+		UsedMB:   min(max(word.GetUsedMb(), 0), maxAmount),
+	}
 }
 
 // takeLabels applies the labels that a node reports, where the site has nodes report them.
@@ -245,6 +269,7 @@ func (r *heartbeatRequest) input() *cluster.Heartbeat {
 		Containers:   *r.containers,
 		ContainerUse: readUtilization(r.status.ContainersUtilization),
 		NodeUse:      readUtilization(r.status.NodeUtilization),
+		Lending:      readLending(r.status.Lending),
 		Logs: mapSlice(
 			r.message.LogAggregationReportsForApps,
 			func(report *yarnpb.LogAggregationReport) cluster.LogReport {
@@ -288,6 +313,9 @@ func (t *term) appendHeartbeatReply(
 	rest.ContainersToUpdate = mapSlice(
 		reply.Resizes, func(r cluster.Resize) *yarnpb.Container { return t.signer(r.App).container(&r.Container) },
 	)
+	for _, p := range reply.Promotions {
+		rest.ContainersToUpdate = append(rest.ContainersToUpdate, t.signer(p.App).container(&p.Container))
+	}
 	rest.ContainersToSignal = mapSlice(reply.Signals, func(s cluster.Signal) *yarnpb.SignalContainerRequest {
 		return &yarnpb.SignalContainerRequest{
 			ContainerId: yarnpb.NewContainerID(s.Container),
