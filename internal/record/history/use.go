@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/clew-project/clew/internal/core/cluster"
 	"github.com/clew-project/clew/internal/core/resource"
@@ -99,7 +100,7 @@ func (r *recorder) knownRuns() (runs []knownRun) {
 // Waste is a waste.Report, and what it may lack.
 type Waste struct {
 	*waste.Report
-	// Gaps are where damaged files leave applications out.
+	// Gaps are where damaged files or lost records leave applications out.
 	Gaps []trace.Gap `json:"gaps,omitempty"`
 }
 
@@ -115,37 +116,64 @@ func (h *History) Waste(ctx context.Context, q waste.Query) (*Waste, error) {
 		return nil, err
 	}
 	q.NowMs = state.nowMs
-	tally, seen := waste.NewTally(q), map[string]bool{}
-	var failure error
-	add := func(run *waste.Run) {
-		switch {
-		case failure != nil || seen[run.ID]:
-		case run.Version != waste.RunVersion:
-			failure = fmt.Errorf("the use of %s was recorded by another version of clew, in format %d",
-				run.ID, run.Version)
-		default:
-			seen[run.ID] = true
-			failure = tally.Add(run)
-		}
-	}
-	p := period{q.FromMs, q.ToMs}
-	if tally.NeedsAllRuns() {
+	tally, p := waste.NewTally(q), period{q.FromMs, q.ToMs}
+	err = h.eachRun(ctx, p, known, tally.Add)
+	if err == nil && tally.NeedsEvidence() {
 		p = period{0, trace.MaxTimeMs}
+		err = h.eachRun(ctx, p, known, func(run *waste.Run) error {
+			tally.AddEvidence(run)
+			return nil
+		})
 	}
-	err = scanLines(ctx, &h.writer.dir, useStream, p, add)
-	for _, run := range known {
-		add(waste.RunOf(run.report, run.sizes))
-	}
-	gaps, damageErr := h.damage(ctx, p, useStream)
-	if errors.Is(failure, waste.ErrTooMany) {
+	if errors.Is(err, waste.ErrTooMany) {
 		return nil, ErrTooMuch
 	}
-	if err := cmp.Or(err, failure, damageErr); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	answer := &Waste{Report: tally.Report(), Gaps: joinGaps(gaps, p)}
-	if len(answer.Gaps) > 0 {
+	gaps, err := h.gapsInUse(ctx, p, state.nowMs)
+	if err != nil {
+		return nil, err
+	}
+	answer := &Waste{Report: tally.Report(), Gaps: gaps}
+	if len(gaps) > 0 {
 		answer.WithdrawAdvice("history is damaged, and may lack a run with a higher peak")
 	}
 	return answer, nil
+}
+
+// eachRun visits the stored runs of about that period, and then the known ones. It stops at the first error.
+func (h *History) eachRun(ctx context.Context, p period, known []knownRun, visit func(*waste.Run) error) error {
+	err := h.writer.dir.scan(ctx, useStream, p, func(f *frame) error {
+		var failure error
+		err := decodeLines(f, func(run *waste.Run) {
+			if failure == nil && run.Version != waste.RunVersion {
+				failure = fmt.Errorf("the use of %s was recorded by another version of clew, in format %d",
+					run.ID, run.Version)
+			}
+			if failure == nil {
+				failure = visit(run)
+			}
+		})
+		return cmp.Or(err, failure, ctx.Err())
+	})
+	for i := 0; i < len(known) && err == nil; i++ {
+		err = visit(waste.RunOf(known[i].report, known[i].sizes))
+	}
+	return err
+}
+
+// gapsInUse returns where runs may be missing, as their records were damaged or never written.
+func (h *History) gapsInUse(ctx context.Context, p period, nowMs int64) ([]trace.Gap, error) {
+	gaps, err := h.damage(ctx, p, useStream)
+	if err != nil {
+		return nil, err
+	}
+	// The notes of losses are kept for longer than the runs would have been.
+	kept := period{max(p.fromMs, nowMs-h.writer.settings.KeepDetail.Milliseconds()), p.toMs}
+	losses := h.writer.unwrittenGaps()
+	err = scanLines(ctx, &h.writer.dir, gapsStream, kept, func(g *trace.Gap) { losses = append(losses, *g) })
+	// What the size limit removes has only expired early.
+	losses = slices.DeleteFunc(losses, func(g trace.Gap) bool { return g.Reason == removedForRoom })
+	return joinGaps(append(gaps, joinGaps(losses, kept)...), p), err
 }

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -106,5 +107,57 @@ func TestUseFromANewerVersionIsRefused(t *testing.T) {
 	_, err := w.Waste(t.Context(), waste.Query{ToMs: trace.MaxTimeMs, By: waste.ByApp})
 	if err == nil || !strings.Contains(err.Error(), "another version") {
 		t.Errorf("got %v", err)
+	}
+}
+
+// storeRuns writes runs of 2,000 jobs of 200 users, evenly over the 35 days before the world began.
+func (w *world) storeRuns(count int) {
+	for i := range count {
+		endMs := w.startMs - 35*human.DayMs*int64(count-i)/int64(count+1)
+		size := waste.Size{
+			Role: waste.Executor, MemoryMB: 4096, VCores: 1, Containers: 10, PeakMB: 900, MeanMB: 700, Ms: 600_000,
+			HeapMB: 3072, Sum: waste.Sum{AskedMBSeconds: 4096 * 600, UsedMBSeconds: 700 * 600},
+		}
+		driver := size
+		driver.Role = waste.Driver
+		w.writer.addLine(frame{stream: useStream, fromMs: endMs, toMs: endMs}, waste.Run{
+			Version: waste.RunVersion, ID: fmt.Sprint("application_1700000000000_", i), Type: "SPARK", Queue: "root.a",
+			Name: fmt.Sprintf("nightly-etl-t%d-2026-03-01-%d", i/200%10, i), User: fmt.Sprint("user", i%200),
+			SubmitMs: endMs - 1, EndMs: endMs, Succeeded: true, Sizes: []waste.Size{size, driver},
+		})
+		if i%1000 == 0 {
+			w.writer.flush(w.Context())
+		}
+	}
+}
+
+func TestARecordThatWasNeverWrittenStopsAdviceUntilItWouldHaveExpired(t *testing.T) {
+	w := newWorld(t, t.TempDir(), hourAgoMs)
+	w.storeRuns(4000)
+	for _, daysAgo := range []int64{40, 3} {
+		atMs := hourAgoMs - daysAgo*human.DayMs
+		w.writer.lose(atMs, atMs, "the disk was too slow")
+		got := w.waste(waste.ByJob)
+		isKept := daysAgo < 35
+		if len(got.Gaps) > 0 != isKept || got.Rows[0].Advice[0].Settings == nil != isKept {
+			t.Errorf("after a loss %d days ago, the gaps are %v and the row is %+v", daysAgo, got.Gaps, got.Rows[0])
+		}
+	}
+}
+
+// BenchmarkWaste asks about the last week of a history of 350,000 applications.
+func BenchmarkWaste(b *testing.B) {
+	w := newWorld(b, b.TempDir(), hourAgoMs)
+	w.storeRuns(350_000)
+	for _, by := range waste.Groupings {
+		b.Run(by, func(b *testing.B) {
+			q := waste.Query{FromMs: hourAgoMs - 7*human.DayMs, ToMs: trace.MaxTimeMs, By: by, Limit: 20}
+			for b.Loop() {
+				answer, err := w.Waste(b.Context(), q)
+				if err != nil || answer.Total.Apps != 70_000 {
+					b.Fatalf("got %+v, %v", answer, err)
+				}
+			}
+		})
 	}
 }

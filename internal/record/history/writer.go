@@ -86,6 +86,9 @@ func (w *writer) addLine(f frame, value any) {
 	w.add(&f)
 }
 
+// removedForRoom is the reason of a gap that the size limit has made.
+const removedForRoom = "removed to stay within " + sizeKey
+
 func (w *writer) lose(fromMs, toMs int64, reason string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -194,7 +197,7 @@ func (w *writer) prune(now time.Time) {
 	files = slices.DeleteFunc(files, func(f file) bool { return w.settings.expired(f, now) && w.dir.remove(f) == nil })
 	for _, f := range w.settings.surplus(files) {
 		if w.dir.remove(f) == nil {
-			w.lose(f.dayMs, min(f.dayMs+human.DayMs-1, now.UnixMilli()), "removed to stay within "+sizeKey)
+			w.lose(f.dayMs, min(f.dayMs+human.DayMs-1, now.UnixMilli()), removedForRoom)
 		}
 	}
 	_, _ = w.dir.takeStock()

@@ -39,6 +39,11 @@ func reportOf(q Query, runs []*Run) *Report {
 			panic(err)
 		}
 	}
+	if tally.NeedsEvidence() {
+		for _, run := range runs {
+			tally.AddEvidence(run)
+		}
+	}
 	return tally.Report()
 }
 
@@ -105,6 +110,14 @@ func TestAdviceHoldsARunFromBeforeThePeriod(t *testing.T) {
 	row := reportOf(Query{By: ByJob, FromMs: 101, Queue: "root.a"}, runs).Rows[0]
 	if row.Apps != 2 || row.Advice[0].AdvisedMB != 2400 || row.Advice[0].Runs != 3 {
 		t.Errorf("got %+v", row)
+	}
+}
+
+func TestARunThatIsRecordedTwiceIsOneRun(t *testing.T) {
+	runs := runsOf("clew-run", sized(Task, 4096, 0, 100))
+	a := adviceFor(1, append(runs, runs...))
+	if a.Runs != 1 || a.Settings != nil {
+		t.Errorf("got %+v", a)
 	}
 }
 

@@ -92,56 +92,80 @@ type group struct {
 	isHidden bool
 }
 
-// Tally makes a Report of runs that come in any order.
+// Tally makes a Report of runs that come in any order. Of two with one ID, it takes the first.
 type Tally struct {
 	query   Query
 	pattern string
 	groups  map[rowKey]*group
+	taken   map[string]bool
+	// owners has the users of the groups, which spares most other runs the search for their pattern.
+	owners  map[string]bool
 	unknown int
 }
 
 // NewTally returns an empty one.
 func NewTally(q Query) *Tally {
-	return &Tally{query: q, pattern: recurring.Pattern(q.Name), groups: map[rowKey]*group{}}
+	return &Tally{
+		query: q, pattern: recurring.Pattern(q.Name),
+		groups: map[rowKey]*group{}, taken: map[string]bool{}, owners: map[string]bool{},
+	}
 }
 
-// NeedsAllRuns reports whether it must be given the runs outside the period too. Advice has to hold them as well.
-func (t *Tally) NeedsAllRuns() bool { return t.query.By == ByJob }
-
-// Add takes a run. Each must come once.
+// Add takes a run if the query selects it.
 func (t *Tally) Add(run *Run) error {
-	q := &t.query
-	if q.User != "" && run.User != q.User || q.Name != "" && recurring.Pattern(run.Name) != t.pattern {
-		return nil
-	}
-	endMs := cmp.Or(run.EndMs, q.NowMs)
-	isWanted := q.FromMs <= endMs && endMs < q.ToMs && (q.Queue == "" || sla.InQueue(run.Queue, q.Queue))
-	if !isWanted && !t.NeedsAllRuns() {
+	if t.taken[run.ID] || !t.selects(run) {
 		return nil
 	}
 	g := t.groupOf(run)
 	if len(t.groups) > maxGroups {
 		return ErrTooMany
 	}
+	t.take(g, run)
+	row := Row{Apps: 1, Sum: Total(run.Sizes)}
+	if row.AskedMBSeconds == 0 {
+		t.unknown++
+		return nil
+	}
+	row.IdleMBSeconds = row.idleMBSeconds()
+	if run.EndMs == 0 {
+		row.Running = 1
+	}
+	g.add(&row)
+	return nil
+}
+
+// NeedsEvidence reports whether AddEvidence must be given every run in history, once Add has had those of the period.
+func (t *Tally) NeedsEvidence() bool { return t.query.By == ByJob && len(t.groups) > 0 }
+
+// AddEvidence makes the advice for a selected job hold a run from another period or queue as well.
+func (t *Tally) AddEvidence(run *Run) {
+	if t.taken[run.ID] || !t.owners[run.User] {
+		return
+	}
+	g := t.groups[rowKey{job: recurring.JobOf(run.User, run.Type, run.Name)}]
+	if g != nil {
+		t.take(g, run)
+	}
+}
+
+func (t *Tally) selects(run *Run) bool {
+	q := &t.query
+	endMs := cmp.Or(run.EndMs, q.NowMs)
+	return q.FromMs <= endMs && endMs < q.ToMs &&
+		(q.Queue == "" || sla.InQueue(run.Queue, q.Queue)) &&
+		(q.User == "" || run.User == q.User) &&
+		(q.Name == "" || recurring.Pattern(run.Name) == t.pattern)
+}
+
+func (t *Tally) take(g *group, run *Run) {
+	q := &t.query
+	t.taken[run.ID], t.owners[run.User] = true, true
 	if q.By == ByJob {
 		g.evidence.add(run)
 	}
 	if (q.By == ByApp || q.By == ByJob) && q.MayView != nil && !q.MayView(run) {
 		g.isHidden = true // and so is its job, whose advice would tell of it
 	}
-	row := Row{Apps: 1, Sum: Total(run.Sizes)}
-	row.IdleMBSeconds = row.idleMBSeconds()
-	if run.EndMs == 0 {
-		row.Running = 1
-	}
-	switch {
-	case !isWanted:
-	case row.AskedMBSeconds == 0:
-		t.unknown++
-	default:
-		g.add(&row)
-	}
-	return nil
 }
 
 func (t *Tally) groupOf(run *Run) *group {
