@@ -3,6 +3,7 @@ package recurring
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -24,8 +25,10 @@ func JobOf(user, appType, name string) Job {
 const mark = "#"
 
 const (
-	month   = `(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?`
-	weekday = `(?:mon|tue|wed|thu|fri|sat|sun)(?:day|sday|nesday|rsday|urday)?`
+	months   = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+	weekdays = "mon|tue|wed|thu|fri|sat|sun"
+	month    = `(?:` + months + `)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?`
+	weekday  = `(?:` + weekdays + `)(?:day|sday|nesday|rsday|urday)?`
 )
 
 var (
@@ -46,12 +49,28 @@ var (
 // Pattern returns a name with "#" in place of each date, time, id and counter.
 func Pattern(name string) string {
 	name = strings.Join(strings.Fields(name), " ")
-	name = uuid.ReplaceAllString(name, mark)
-	name = isoTime.ReplaceAllString(name, mark)
+	// The conditions only save time: a report finds the pattern of every application in history.
+	if len(name) >= uuidLength {
+		name = uuid.ReplaceAllString(name, mark)
+	}
+	if strings.Contains(name, "T") {
+		name = isoTime.ReplaceAllString(name, mark)
+	}
 	name = word.ReplaceAllStringFunc(name, patternOfWord)
-	name = dateStart.ReplaceAllString(name, "${1}"+mark)
-	name = dateEnd.ReplaceAllString(name, mark+"${1}")
+	if mayNameADate(name) {
+		name = dateStart.ReplaceAllString(name, "${1}"+mark)
+		name = dateEnd.ReplaceAllString(name, mark+"${1}")
+	}
 	return marks.ReplaceAllString(name, mark)
+}
+
+const uuidLength = 36
+
+var dateWords = strings.Split(strings.ToUpper(months+"|"+weekdays), "|")
+
+func mayNameADate(name string) bool {
+	name = strings.ToUpper(name)
+	return slices.ContainsFunc(dateWords, func(w string) bool { return strings.Contains(name, w) })
 }
 
 func patternOfWord(w string) string {
