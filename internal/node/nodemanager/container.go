@@ -49,7 +49,7 @@ type container struct {
 	grant        *yarnpb.ContainerTokenIdentifier
 	size         resource.Vector
 	admitted     bool
-	inherited    bool // an earlier NodeManager launched it
+	outside      bool // an earlier NodeManager launched it, and not in the cgroup that holds this one's containers
 	evicted      bool
 	end          *ending
 	reported     bool // the ResourceManager has heard of the end

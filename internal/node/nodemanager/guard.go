@@ -112,6 +112,11 @@ func (l *lender) evict(c *container, why ending) {
 	if !marked {
 		return
 	}
+	if l.unfit == nil && len(l.containers.lent().live) == 0 {
+		// The kernel passes over a process that is already freeing its memory. With no other extra container, it
+		// would choose a regular one at the ceiling.
+		_ = l.isolator.cgroups.LiftCeiling() // the task that fits it tries again, and reports a failure
+	}
 	l.backOff()
 	c.killNow()
 	if isCause {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -20,6 +21,8 @@ import (
 const (
 	cgroupsKey = ownPrefix + "cgroups"
 	busyKey    = ownPrefix + "reclaim.max-cpu-percent"
+
+	lendingModeKey = "clew.reclaim.mode"
 )
 
 // shortageLasts is how long after the kernel has reported a shortage its kills are put down to that.
@@ -32,6 +35,7 @@ type isolation struct {
 	strictCPU       bool
 	cpuShare        float64 // of the machine, for all containers together
 	busyShare       float64 // of the processors, above which the node lends nothing
+	lendingWanted   bool    // the site's file has it on; the ResourceManager's own copy is the one that decides
 	monitorInterval time.Duration
 }
 
@@ -42,6 +46,10 @@ func (s *settings) readIsolation(r *conf.Reader) {
 	s.limitMemory = r.Bool(prefix+"pmem-check-enabled", true) || s.limitMemory
 	s.strictCPU = r.Bool(lcePrefix+"cgroups.strict-resource-usage", false)
 	s.busyShare = float64(r.IntIn(busyKey, 90, 1, 100)) / 100
+	s.lendingWanted = strings.EqualFold(r.String(lendingModeKey, ""), "on")
+	if s.lendingWanted && s.barToLending() != nil {
+		r.Warnf(lendingModeKey, "a node with this file lends nothing, since %v", s.barToLending())
+	}
 	nodeInterval := r.PositiveMillis(prefix+"resource-monitor.interval-ms", time.Second)
 	s.monitorInterval = r.PositiveMillis(prefix+"container-monitor.interval-ms", nodeInterval)
 	if r.Bool(prefix+"vmem-check-enabled", false) {
@@ -49,13 +57,25 @@ func (s *settings) readIsolation(r *conf.Reader) {
 	}
 }
 
+// barToLending returns the setting with which the node could not take lent memory back, or nil.
+func (i *isolation) barToLending() error {
+	switch {
+	case i.cgroupMode == "off":
+		return fmt.Errorf("%s is off", cgroupsKey)
+	case !i.limitMemory:
+		return fmt.Errorf("%spmem-check-enabled is false, so no container is held to its size", prefix)
+	}
+	return nil
+}
+
 // isolator holds containers to their size with cgroups, and ties them to this process where they must not outlive it.
 type isolator struct {
 	*common
 	containers   *containers
 	cgroups      *cgroup.Tree // nil where memory is polled
-	noCgroups    error        // why
+	noCgroups    error        // why, unless they are off
 	shortageAtMs atomic.Int64 // when version 1 last found the node out of memory, while it had extra containers
+	unownedBytes atomic.Int64 // held in the cgroups but by no running container, such as files left in a tmpfs
 	gpuNodes     *gpu.Nodes   // nil unless cgroups keep each container to its own GPUs
 	// lifeline is a pipe that closes with this process. It is nil if containers outlive it.
 	lifeline, lifelineHeld *os.File
@@ -70,7 +90,6 @@ func (i *isolator) open(name string) (err error) {
 		}
 	}
 	if i.cgroupMode == "off" {
-		i.noCgroups = fmt.Errorf("%s is off", cgroupsKey)
 		return nil
 	}
 	var cpus float64
@@ -199,6 +218,16 @@ func (i *isolator) recentShortage() bool {
 	return time.Since(time.UnixMilli(i.shortageAtMs.Load())) < shortageLasts
 }
 
+// outgrew reports whether the kernel killed in a container for its own limit, and not for the node's or the machine's.
+// Version 1 does not record which, and any container that writes files reaches its limit with cache. So there the
+// container must also have held nearly all that it may, at a time when the node was not short.
+func (i *isolator) outgrew(c *container, group *cgroup.Group, limitBytes int64) bool {
+	if group.V2 {
+		return group.ReachedLimit()
+	}
+	return group.ReachedLimit() && !i.recentShortage() && c.meter.read().PeakBytes >= limitBytes*3/4
+}
+
 // killedByKernel reports whether one of the container's processes was killed for lack of memory.
 func (i *isolator) killedByKernel(c *container) (ending, bool) {
 	group := c.cgroup.Load()
@@ -210,11 +239,11 @@ func (i *isolator) killedByKernel(c *container) (ending, bool) {
 		return ending{}, false
 	}
 	now := i.containers.info(c)
-	if now.extra() && (!group.ReachedLimit() || i.recentShortage()) {
+	limit := now.size[resource.Memory] << 20
+	if now.extra() && !i.outgrew(c, group, limit) {
 		return eviction(fmt.Sprintf("Container %s ran on lent memory, and the kernel took that back: "+
 			"%s ran out of memory.", c.id, i.id)), true
 	}
-	limit := now.size[resource.Memory] << 20
 	peak = cmp.Or(peak, limit)
 	if peak < limit*9/10 || !i.limitMemory {
 		why := fmt.Sprintf("The machine ran out of memory, and the kernel killed a process of %s, "+

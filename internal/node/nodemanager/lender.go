@@ -34,10 +34,10 @@ type lender struct {
 	isolator   *isolator
 	unfit      error // why this run of the node can never lend
 
-	spareMB     atomic.Int64 // the most that all containers could hold, whatever the node's size
-	evictedAtMs atomic.Int64
-	word        atomic.Pointer[yarnpb.NodeLending] // replaced, never changed
-	loads       loads                              // belongs to the task that reviews
+	spareMB atomic.Int64                       // the most that all containers could hold, whatever the node's size
+	pause   atomic.Pointer[pause]              // the latest, or nil
+	word    atomic.Pointer[yarnpb.NodeLending] // replaced, never changed
+	loads   loads                              // belongs to the task that reviews
 
 	wake, refit chan struct{} // each holds a request, to the guard and to the task that fits the ceiling
 
@@ -51,25 +51,29 @@ func newLender(n *common, containers *containers, isolator *isolator) *lender {
 		wake: make(chan struct{}, 1), refit: make(chan struct{}, 1),
 	}
 	switch {
+	case n.barToLending() != nil:
+		l.unfit = n.barToLending()
 	case isolator.cgroups == nil:
 		l.unfit = fmt.Errorf("it has no cgroups: %w", isolator.noCgroups)
-	case !n.limitMemory:
-		l.unfit = fmt.Errorf("%spmem-check-enabled is false, so no container is held to its size", prefix)
 	case cgroup.OwnScore() > 0:
 		l.unfit = fmt.Errorf("its oom_score_adj is %d, so the kernel might kill a regular container before an extra one",
 			cgroup.OwnScore())
 	default:
 		l.unfit = isolator.cgroups.CheckLending()
 	}
-	if l.unfit != nil {
-		l.Log.Info("the node cannot lend idle memory", "reason", l.unfit)
+	if l.unfit == nil {
+		l.measureSpare() // a recovered container may be launched before the start
 	}
-	l.review()
 	return l
 }
 
 // start follows the recovery of the previous run's containers.
 func (l *lender) start() {
+	if len(l.containers.running()) > 0 {
+		// It knows neither their load nor whether the previous run had just evicted.
+		l.pauseSince("it has restarted")
+	}
+	l.review()
 	if l.isolator.cgroups != nil && len(l.containers.lent().live) == 0 {
 		l.warnIf(l.isolator.cgroups.LiftCeiling(), "cannot lift the limit on all containers together")
 	}
@@ -99,9 +103,7 @@ func (l *lender) cannotEnforce() error {
 	if l.unfit != nil {
 		return l.unfit
 	}
-	outside := l.containers.where(func(c *container) bool {
-		return c.end == nil && c.inherited && !l.isolator.cgroups.Holds(c.cgroup.Load())
-	})
+	outside := l.containers.where(func(c *container) bool { return c.end == nil && c.outside })
 	if len(outside) > 0 {
 		return errors.New("containers from before its restart are outside its cgroup")
 	}
@@ -222,8 +224,19 @@ func (l *lender) noteShortage() {
 	nudge(l.wake)
 }
 
+// pause is a time in which the node backs off.
+type pause struct {
+	until  time.Time
+	reason string
+}
+
+func (l *lender) pauseSince(event string) {
+	const length = evict.BackoffMs * time.Millisecond
+	l.pause.Store(&pause{time.Now().Add(length), fmt.Sprintf("%s in the last %.0f s", event, length.Seconds())})
+}
+
 // backOff follows an eviction.
 func (l *lender) backOff() {
-	l.evictedAtMs.Store(time.Now().UnixMilli())
+	l.pauseSince("it has evicted a container")
 	nudge(l.refit)
 }

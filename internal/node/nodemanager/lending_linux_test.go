@@ -16,6 +16,7 @@ import (
 	"github.com/clew-project/clew/internal/base/testkit"
 	"github.com/clew-project/clew/internal/core/cluster"
 	"github.com/clew-project/clew/internal/core/ids"
+	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/hadoop/yarnpb"
 	"github.com/clew-project/clew/internal/node/cgroup"
 )
@@ -170,6 +171,7 @@ func TestLendingAndPromotion(t *testing.T) {
 	b.crash()
 	b.startNode()
 	b.awaitStanding(task.id, true)
+	contains(t, b.awaitWord(yarnpb.LendingState_BACKING_OFF).GetReason(), "restarted")
 	b.finishWell(owner)
 	b.promote(task)
 	b.promote(task)
@@ -181,6 +183,45 @@ func TestLendingAndPromotion(t *testing.T) {
 		t.Error("the promotion was not stored")
 	}
 	b.finishWell(task.id)
+}
+
+// A container loses its cgroup a moment before it has ended. That does not put it outside the node's.
+func TestLendingOutlastsAnInheritedContainer(t *testing.T) {
+	b, j := lendingBench(t, nil)
+	id := j.hold(j.regular(256, untilReleased))
+	b.crash()
+	b.startNode()
+	group := b.nm.containers.find(id).cgroup.Swap(nil)
+	must(t, b.nm.lender.cannotEnforce())
+	b.nm.containers.find(id).cgroup.Store(group)
+	b.finishWell(id)
+}
+
+func TestLendingWaitsForContainersOutsideTheCgroup(t *testing.T) {
+	b, j := lendingBench(t, nil)
+	b.crash()
+	b.options.Conf.Set(cgroupsKey, "off")
+	b.startNode()
+	id := j.hold(j.regular(256, untilReleased))
+	b.crash()
+	b.options.Conf.Set(cgroupsKey, "auto")
+	b.startNode()
+	b.until("the node says why it cannot lend", func() bool {
+		return strings.Contains(b.last.GetNodeStatus().GetLending().GetReason(), "before its restart")
+	})
+	b.finishWell(id)
+	b.until("the node can enforce", func() bool {
+		return b.last.NodeStatus.Lending.GetState() != yarnpb.LendingState_CANNOT_ENFORCE
+	})
+}
+
+func TestUseOfTheNodeFallsWithAContainersEnd(t *testing.T) {
+	b, j := lendingBench(t, keys{prefix + "container-monitor.interval-ms": "1000"})
+	id := j.hold(j.regular(512, holding(200)))
+	b.awaitUse(id, "it is measured", func(u *yarnpb.ContainerUse) bool { return u.GetMemoryMb() >= 200 })
+	b.until("the node counts it", func() bool { return b.last.NodeStatus.Lending.GetUsedMb() >= 200 })
+	b.finishWell(id)
+	between(t, "the node's use", b.nm.lender.currentWord().GetUsedMb(), 0, 50)
 }
 
 func TestPromotionAheadOfTheStart(t *testing.T) {
@@ -253,6 +294,25 @@ func TestKernelEvictsWhileTheNodeIsDown(t *testing.T) {
 	b.crash()
 	testkit.Write(t, signal, "")
 	b.awaitGrown(owner)
+	b.startNode()
+	contains(t, b.expectEvicted(extra), "the kernel took that back")
+	b.finishWell(owner)
+}
+
+// An extra container that is full of cache has not outgrown its size, however late the node learns of the kill.
+func TestKernelEvictsAContainerFullOfCache(t *testing.T) {
+	b, j := lendingBench(t, nil)
+	needDisk(t, b.dir)
+	signal := b.dir + "/go"
+	owner := j.hold(j.regular(1024, growing(16, 980, signal)))
+	extra := j.hold(j.extra(128, "dd if=/dev/zero of=big bs=1M count=160 oflag=dsync 2>&-; "+holding(48)))
+	group := b.groupOf(extra)
+	b.crash()
+	testkit.Write(t, signal, "")
+	b.awaitGrown(owner)
+	if !group.V2 { // as if it was the machine that ran out, which leaves no such count
+		testkit.Write(t, filepath.Dir(group.Memory)+"/memory.failcnt", "0")
+	}
 	b.startNode()
 	contains(t, b.expectEvicted(extra), "the kernel took that back")
 	b.finishWell(owner)
@@ -345,9 +405,15 @@ func TestNodeThatCannotEnforce(t *testing.T) {
 	} {
 		b := newBench(t, site)
 		word := b.awaitWord(yarnpb.LendingState_CANNOT_ENFORCE)
-		if b.nm.isolator.cgroups != nil || site[cgroupsKey] == "off" {
-			contains(t, word.GetReason(), reason)
+		contains(t, word.GetReason(), reason)
+		for _, path := range []string{"/node", "/ws/v1/node/info"} {
+			_, body := b.get(path)
+			contains(t, body, reason)
 		}
+		_, body := b.get("/metrics")
+		contains(t, body, `clew_nm_lending{state="cannot_enforce"} 1`)
+		site[lendingModeKey] = "on"
+		contains(t, fmt.Sprint(CheckSettings(conf.Of(site))), "lends nothing", reason)
 		j := b.job(1, "alice")
 		unclaimed := j.hold(j.extra(2048, untilReleased))
 		owner := j.hold(j.regular(4096, untilReleased))

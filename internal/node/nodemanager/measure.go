@@ -61,6 +61,32 @@ func (t *containers) measureEnd(c *container, totals launch.Totals) {
 	t.tally.noteCPU(c.meter.add(r))
 }
 
+// heldBytes is the memory of the running containers, as each was last sampled.
+func (t *containers) heldBytes() (bytes int64) {
+	for _, c := range t.running() {
+		bytes += c.meter.read().Bytes
+	}
+	return bytes
+}
+
+// heldBytes is the memory in the cgroup of all containers, or 0 without one.
+func (i *isolator) heldBytes() int64 {
+	if i.cgroups == nil {
+		return 0
+	}
+	return i.cgroups.HeldBytes()
+}
+
+// measureUnowned follows a sample of every container, given heldBytes from before it. Of the two totals the lesser is
+// taken, so that neither growth nor an end during the sample passes for memory that has no owner.
+func (i *isolator) measureUnowned(beforeBytes int64) {
+	unowned := beforeBytes - i.containers.heldBytes()
+	if unowned > 0 {
+		unowned -= max(beforeBytes-i.heldBytes(), 0)
+	}
+	i.unownedBytes.Store(max(unowned, 0))
+}
+
 // saveUse stores what the running containers have used, for the next NodeManager.
 func (t *containers) saveUse() {
 	record := useRecord{Containers: map[string]use{}}

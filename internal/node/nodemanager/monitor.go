@@ -60,7 +60,9 @@ func (m *monitor) sample() {
 	now := time.Now()
 	elapsed := now.Sub(m.at).Seconds()
 	memoryBytes, swapBytes, cpuSeconds := machine.Use()
+	heldBytes := m.isolator.heldBytes()
 	total := m.sampleContainers()
+	m.isolator.measureUnowned(heldBytes)
 	// Containers' use is in vcores, and the machine's in processors, as in Hadoop.
 	vcores := total.cpu.Seconds() / elapsed * float64(m.configured[resource.VCores]) / m.containerCPUs()
 	usage := utilization{

@@ -1,11 +1,9 @@
 package nodemanager
 
 import (
-	"fmt"
 	"runtime"
 	"time"
 
-	"github.com/clew-project/clew/internal/core/evict"
 	"github.com/clew-project/clew/internal/hadoop/yarnpb"
 	"github.com/clew-project/clew/internal/node/machine"
 )
@@ -78,6 +76,10 @@ func (l *lender) review() {
 		word = l.judge()
 	}
 	before := l.word.Swap(word)
+	wasFit := before.GetState() != yarnpb.LendingState_CANNOT_ENFORCE
+	if before == nil || wasFit != (err == nil) {
+		l.logFitness(err)
+	}
 	if before != nil && before.GetState() != word.GetState() {
 		l.hurry()
 	}
@@ -91,7 +93,7 @@ func (l *lender) judge() *yarnpb.NodeLending {
 	now := load{at: time.Now(), used: l.tally.read().cpu, idle: machine.IdleTime()}
 	now.cpuStalled, now.memoryStall = tree.Stalls()
 	l.loads.add(now)
-	word := &yarnpb.NodeLending{MemoryMb: &node.MemoryMB, UsedMb: &node.UsedMB}
+	word := &yarnpb.NodeLending{MemoryMb: &node.MemoryMB}
 	state := yarnpb.LendingState_LENDS
 	switch {
 	case node.RoomMB() <= 0:
@@ -105,17 +107,34 @@ func (l *lender) judge() *yarnpb.NodeLending {
 	return word
 }
 
-// currentWord is the last review's, unless the node is backing off. That is news which cannot wait for a review.
+// logFitness says whether the node could take lent memory back. That it cannot is a fault only where lending is on.
+func (l *lender) logFitness(lack error) {
+	switch {
+	case lack == nil:
+		l.Log.Info("the node is able to lend idle memory")
+	case l.lendingWanted:
+		l.Log.Warn("the node cannot lend idle memory", "reason", lack)
+	default:
+		l.Log.Info("the node cannot lend idle memory", "reason", lack)
+	}
+}
+
+// currentWord is the last review's, with what cannot wait for the next: that the node is backing off, and its use.
+//
+// The ResourceManager takes what the containers' own figures leave of that use for memory that it cannot lend. So the
+// use is made of those same figures, or a container that has just ended would seem to have left its memory behind.
 func (l *lender) currentWord() *yarnpb.NodeLending {
-	word := l.word.Load()
-	backingOff := time.Now().UnixMilli()-l.evictedAtMs.Load() < evict.BackoffMs
-	if !backingOff || word.GetState() == yarnpb.LendingState_CANNOT_ENFORCE {
-		return word
+	reviewed := l.word.Load()
+	if reviewed.GetState() == yarnpb.LendingState_CANNOT_ENFORCE {
+		return reviewed
 	}
-	return &yarnpb.NodeLending{
-		State:    yarnpb.LendingState_BACKING_OFF.Enum(),
-		Reason:   new(fmt.Sprintf("it has evicted a container in the last %d s", evict.BackoffMs/1000)),
-		MemoryMb: word.MemoryMb,
-		UsedMb:   word.UsedMb,
+	word := &yarnpb.NodeLending{
+		State: reviewed.State, Reason: reviewed.Reason, MemoryMb: reviewed.MemoryMb,
+		UsedMb: new(wholeMB(l.containers.heldBytes() + l.isolator.unownedBytes.Load())),
 	}
+	latest := l.pause.Load()
+	if latest != nil && time.Now().Before(latest.until) {
+		word.State, word.Reason = yarnpb.LendingState_BACKING_OFF.Enum(), &latest.reason
+	}
+	return word
 }

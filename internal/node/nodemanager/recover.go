@@ -145,7 +145,8 @@ func (r *recoverer) restore(
 				c.rescore.Store(true)
 				r.runner.isolator.limit(c)
 			}
-			r.containers.readmit(c)
+			tree := r.runner.isolator.cgroups
+			r.containers.readmit(c, tree == nil || !tree.Holds(c.where.Cgroup))
 			for _, stored := range c.where.Copies {
 				c.leases = append(c.leases, r.cache.Adopt(stored))
 			}

@@ -138,10 +138,10 @@ func (t *containers) regrant(c *container, grant *yarnpb.ContainerTokenIdentifie
 }
 
 // readmit counts the resources of a container that has outlived the previous run, whether or not they fit.
-func (t *containers) readmit(c *container) {
+func (t *containers) readmit(c *container, outside bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	c.inherited = true
+	c.outside = outside
 	t.occupy(c)
 }
 

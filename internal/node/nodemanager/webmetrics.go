@@ -25,7 +25,7 @@ type figures struct {
 }
 
 func (s *webServer) figures() figures {
-	f := figures{counts: s.tally.read(), usage: s.monitor.latest()}
+	f := figures{counts: s.tally.read(), usage: s.monitor.latest(), heldBytes: s.containers.heldBytes()}
 	_, f.total = s.containers.room()
 	for _, c := range s.containers.running() {
 		now := s.containers.info(c)
@@ -35,7 +35,6 @@ func (s *webServer) figures() figures {
 		} else {
 			f.allocated = f.allocated.Add(now.size)
 		}
-		f.heldBytes += c.meter.read().Bytes
 		if c.process.Load() != nil {
 			f.running++
 		} else {
