@@ -60,6 +60,22 @@ groups:
           summary: "Nodes keep failing launches, or cannot be reached."
           description: "`clew nodes` names them and the cause."
 
+      # Remove this one if clew.reclaim.mode is not on.
+      - alert: ClewNodeCannotLend
+        expr: clew_nm_lending{state="cannot_enforce"} == 1
+        for: 1h
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} could not take lent memory back, so it lends none."
+          description: The node's page and log give the reason.
+
+      - alert: ClewNodeKeepsEvicting
+        expr: avg_over_time(clew_nm_lending{state="backing_off"}[30m]) > 0.5
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} has spent {{ $value | humanizePercentage }} of half an hour backing off."
+          description: Its containers grow more than was expected, or another program is taking the machine's memory.
+
       - alert: ClewSchedulerSaturated
         expr: rate(clew_scheduler_batch_seconds_sum[5m]) > 0.8
         for: 10m
