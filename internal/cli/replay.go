@@ -7,12 +7,14 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/clew-project/clew/internal/base/human"
 	"github.com/clew-project/clew/internal/cli/webclient"
+	"github.com/clew-project/clew/internal/core/scheduler"
 	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/queues/queueconf"
 	"github.com/clew-project/clew/internal/queues/review"
@@ -49,13 +51,15 @@ func (f *replayFlags) addSetup(cmd *cobra.Command) {
 func newReplayCommand() *cobra.Command {
 	var f replayFlags
 	var htmlPath string
+	var lending []string
 	cmd := f.addTo(&cobra.Command{
 		Use:   "replay TRACE",
 		Short: "Play a trace under one or more configurations, and compare them",
 		Long: `Play a trace through the real scheduler on a virtual clock. It needs no cluster, and the same inputs always give
 the same result. Repeat --config or --nodes to compare; one that is given once holds for all.`,
 		Example: `  clew replay month.trace.gz --config /etc/hadoop/conf --config new/capacity-scheduler.xml --sla sla.yaml
-  clew replay month.trace.gz --nodes 100x64g:16 --nodes 120x64g:16 --html report.html`,
+  clew replay month.trace.gz --nodes 100x64g:16 --nodes 120x64g:16 --html report.html
+  clew replay month.trace.gz --lending off,on`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := checkNotInput(htmlPath, slices.Concat(args, f.configs, []string{f.slaPath})); err != nil {
@@ -70,6 +74,10 @@ the same result. Repeat --config or --nodes to compare; one that is given once h
 				if err != nil {
 					return err
 				}
+				setups, err = underModes(setups, lending)
+				if err != nil {
+					return err
+				}
 				c, err := runReplay(cmd, t, setups, options)
 				if err != nil {
 					return err
@@ -80,12 +88,47 @@ the same result. Repeat --config or --nodes to compare; one that is given once h
 						return err
 					}
 				}
-				return showDocument(cmd, c, d)
+				err = showDocument(cmd, c, d)
+				if err == nil && slices.ContainsFunc(c.Results, (*replay.Result).Unmeasured) {
+					return fmt.Errorf("%w: export one from a cluster with clew's NodeManagers", replay.ErrUnmeasured)
+				}
+				return err
 			})
 		},
 	})
 	cmd.Flags().StringVar(&htmlPath, "html", "", "also write the report, with charts, to this `file`")
+	cmd.Flags().StringSliceVar(&lending, "lending", nil,
+		"play each configuration with lending `off,on`, or one of them (default as it says)")
 	return cmd
+}
+
+// underModes returns each setup under each mode of lending, or with none as it is.
+func underModes(setups []replay.Setup, names []string) (all []replay.Setup, err error) {
+	if len(names) == 0 {
+		return setups, nil
+	}
+	modes := map[string]scheduler.ReclaimMode{"off": scheduler.ReclaimOff, "on": scheduler.ReclaimOn}
+	for _, name := range names {
+		name = strings.ToLower(strings.TrimSpace(name))
+		mode, known := modes[name]
+		if !known {
+			return nil, usageError("--lending is off, on, or off,on, and not %q", strings.Join(names, ","))
+		}
+		delete(modes, name)
+		for _, setup := range setups {
+			setup.Queues, err = replay.WithLending(setup.Queues, mode)
+			if err != nil {
+				return nil, err
+			}
+			if len(setups) == 1 {
+				setup.Name = "lending " + name
+			} else {
+				setup.Name += ", lending " + name
+			}
+			all = append(all, setup)
+		}
+	}
+	return all, nil
 }
 
 func showDocument(cmd *cobra.Command, value any, d *report.Document) error {

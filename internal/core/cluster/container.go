@@ -224,6 +224,14 @@ func (c *Cluster) ContainersExited(exit int32, list ...ids.Container) {
 	}
 }
 
+// ContainerMeasured takes a container's use as its node's heartbeat would, ahead of ContainersExited.
+func (c *Cluster) ContainerMeasured(id ids.Container, use *Use) {
+	k, err := c.findContainer(id)
+	if err == nil {
+		k.takeUse(use)
+	}
+}
+
 func (c *Cluster) exited(k *container, exit int32, diagnostics string, reporter *node) {
 	if k.phase != Unfetched { // Such a one, which only a replay runs, is still on its session's list and must not be recycled.
 		c.started(k)

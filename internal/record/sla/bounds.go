@@ -33,6 +33,7 @@ const (
 	Preemption     Setting = "preemption"      // 0 or 1
 	PreemptionWait Setting = "preemption-wait" // in ms
 	Windows        Setting = "windows"         // 0 or 1
+	Lending        Setting = "lending"         // 0 or 1
 )
 
 // Bound limits a setting to a range, or with Keep to its current value.
@@ -46,7 +47,7 @@ type Bound struct {
 type Bounds map[string]map[Setting]Bound
 
 func (p *parser) bounds(n *yaml.Node) {
-	f := p.fields(n, "plan", string(Preemption), string(PreemptionWait), string(Windows), "queues")
+	f := p.fields(n, "plan", string(Preemption), string(PreemptionWait), string(Windows), string(Lending), "queues")
 	p.Plan = Bounds{"": p.settings(f)}
 	if f["queues"] == nil {
 		return
@@ -99,7 +100,7 @@ func (s Setting) parseBound(text string) (b Bound, err error) {
 
 func (s Setting) parse(text string) (float64, error) {
 	switch s {
-	case Preemption, Preemptable, FairOrdering, Windows:
+	case Preemption, Preemptable, FairOrdering, Windows, Lending:
 		on, err := human.Yes(text)
 		if on {
 			return 1, nil

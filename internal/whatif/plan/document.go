@@ -25,6 +25,7 @@ func (p *Plan) Document(full bool) *report.Document {
 	if !p.Unchanged {
 		p.comparison.AddSummary(d, current, planned)
 	}
+	p.addLending(d)
 	p.addCertainty(d)
 	p.addSLAs(d.Add("SLAs over the whole trace"), func(e Evidence) []sla.Result { return e.Replay.SLAs })
 	if p.HeldOutMs < p.ToMs {

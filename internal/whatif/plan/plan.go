@@ -94,6 +94,9 @@ type Plan struct {
 	// Hadoop is set in a plan for it.
 	Hadoop *Hadoop `json:"hadoop,omitempty"`
 
+	// Lending is nil in a plan for Hadoop.
+	Lending *Lending `json:"lending,omitempty"`
+
 	Clashes []Clash `json:"clashes,omitempty"`
 	// AddNodes, which are MoreNodes in all, would meet the SLAs that are missed or, if none is, slow no queue.
 	AddNodes  []Nodes `json:"addNodes,omitempty"`
@@ -154,6 +157,7 @@ func Make(ctx context.Context, in Input) (*Plan, error) {
 		return nil, err
 	}
 	s.advise(p, best)
+	p.Lending = s.weighLending(best)
 	if s.err != nil {
 		return nil, s.err
 	}
@@ -210,6 +214,9 @@ func newSearch(ctx context.Context, in *Input, records []trace.Record, heldOutMs
 	}
 	if in.Hadoop != nil {
 		s.keepToHadoop(in.Hadoop)
+	}
+	if err := s.prepareLending(); err != nil {
+		return nil, err
 	}
 	s.apps = max(int(today.All.Apps), 1)
 	if _, err := s.edit(s.start, nil).apply(); err != nil {

@@ -46,6 +46,7 @@ func (s *space) edit(p point, protected []*queue) *edits {
 		e.limits(q)
 	}
 	e.preemption(protected)
+	e.lending()
 	e.addWindows(protected)
 	return e
 }

@@ -24,6 +24,8 @@ type search struct {
 	// apps counts the trace's applications, which bounds any limit on their number.
 	apps      int
 	heldOutMs int64
+	// measured says that some of them have a measured use.
+	measured bool
 	// protected are the units in which applications with an SLA run.
 	protected []*queue
 
@@ -66,10 +68,11 @@ func (s *search) playEdits(e *edits) (*outcome, error) {
 	return s.play(s.days.Trace, replay.Setup{Name: "a candidate", Queues: queues}, 0)
 }
 
-// sizeOf counts the settings that change. Turning preemption on or off counts twice, and so does a fifth of a
-// partition that changes hands.
+// sizeOf counts the settings that change. Turning preemption or lending on or off counts twice, and so does a fifth
+// of a partition that changes hands.
 func (s *search) sizeOf(e *edits) float64 {
 	size := float64(e.count()) + math.Abs(e.point[preemption]-s.current[preemption])
+	size += math.Abs(e.point[lending] - s.current[lending])
 	for _, at := range s.allPools(sla.Capacity) {
 		for _, q := range s.units {
 			size += 10 * max(s.gain(e.point, q, at), 0) / float64(len(s.pools(sla.Capacity, at.label)))
@@ -119,6 +122,7 @@ func (s *search) solve(seeds ...point) trial {
 			best = better(best, s.polish(t, start))
 		}
 	}
+	best = s.tryLending(best, start)
 	for _, seed := range seeds {
 		if !best.safe() {
 			best = better(best, s.polish(s.try(seed), start))

@@ -30,6 +30,7 @@ type knob struct {
 var (
 	preemption     = knob{setting: sla.Preemption}
 	preemptionWait = knob{setting: sla.PreemptionWait}
+	lending        = knob{setting: sla.Lending}
 	// keepReach is no setting. While it is on, a busy leaf that loses capacity gets a larger user-limit-factor.
 	keepReach = knob{setting: "keep-reach"}
 )
@@ -121,6 +122,7 @@ func newSpace(base *queueconf.Result, nodes []review.NodeGroup, leaves []string,
 	if s.isFair() {
 		s.current[preemptionWait] = unlimited // the queues' own timeouts
 	}
+	s.current[lending] = switchOf(config.Reclaim.Mode == scheduler.ReclaimOn)
 	s.current[keepReach], s.current[wantsWindows] = on, off
 	return s, s.readBounds(file)
 }

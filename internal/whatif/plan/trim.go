@@ -74,7 +74,7 @@ func (s *search) firstThatKeeps(best trial, values []float64, try func(float64) 
 
 // trimOrder takes back first what costs other queues most.
 var trimOrder = []sla.Setting{
-	sla.Capacity, sla.Preemptable, sla.Preemption, sla.PreemptionWait, sla.FairOrdering, sla.MinUserLimit,
+	sla.Capacity, sla.Preemptable, sla.Preemption, sla.PreemptionWait, sla.Lending, sla.FairOrdering, sla.MinUserLimit,
 	sla.Maximum, sla.UserLimitFactor, sla.AMShare, sla.RunningApps, sla.Applications,
 }
 

@@ -219,12 +219,12 @@ func (p plan) stands() bool {
 func (s *sim) carryOut(plans []plan) {
 	s.exits = s.exits[:0]
 	for _, p := range plans {
-		if p.action == endTask && p.stands() {
+		if p.action == endTask && p.stands() && !s.postponed(p) {
 			s.exits = append(s.exits, p.app.container(p.key))
 			s.endTask(p)
 		}
 	}
-	s.cluster.ContainersExited(0, s.exits...)
+	s.exit(s.exits...)
 	for _, p := range plans {
 		if p.action != endTask && p.stands() {
 			s.act(p)
@@ -246,7 +246,7 @@ func (s *sim) act(p plan) {
 	case finish:
 		s.finish(a)
 	case exitMaster:
-		s.cluster.ContainersExited(0, ids.Container{Attempt: a.attemptID(), Seq: a.masterSeq})
+		s.exit(ids.Container{Attempt: a.attemptID(), Seq: a.masterSeq})
 	case submitStep, passStep:
 		s.actOnStep(p)
 	case giveUp:
@@ -343,6 +343,9 @@ func (s *sim) poll(a *app) {
 		return
 	}
 	a.responseID = reply.ResponseID
+	if s.lender != nil {
+		s.lender.replies = append(s.lender.replies, reply)
+	}
 }
 
 func (s *sim) finish(a *app) {
@@ -362,12 +365,17 @@ func (s *sim) fail(a *app, reason string) {
 }
 
 // lost deals with a container that the cluster has taken away.
-func (s *sim) lost(a *app, k *cluster.Container, exit int32) {
+func (s *sim) lost(a *app, e *cluster.Event) {
+	k := &e.Container
 	lostMs := s.nowMs - k.StartMs
 	if k.AM && !a.over {
 		a.registered, a.attempt = false, 0
 	} else if !k.AM {
 		lostMs = s.loseTask(a, k)
+	}
+	if e.Evicted && !a.over {
+		s.lender.score.evictions++
+		s.lender.score.lostMBMs += float64(k.Size[resource.Memory]) * float64(lostMs)
 	}
 	if a.over || recordOf(a.App, a.step).SubmitMs < s.header.FromMs {
 		return
@@ -375,7 +383,9 @@ func (s *sim) lost(a *app, k *cluster.Container, exit int32) {
 	q := s.score.queue(a.queue)
 	q.lostSeconds[resource.Memory] += float64(k.Size[resource.Memory]*lostMs) / 1000
 	q.lostSeconds[resource.VCores] += float64(k.Size[resource.VCores]*lostMs) / 1000
-	if exit == cluster.ExitPreempted {
+	if e.Evicted {
+		q.evictions++
+	} else if e.Exit == cluster.ExitPreempted {
 		q.preemptions++
 	}
 }

@@ -30,8 +30,13 @@ func (c *Comparison) Document(zone *time.Location) *report.Document {
 	}
 	for _, r := range c.Results {
 		addFailures(lead, r)
+		if r.Unmeasured() {
+			lead.Say("DO NOT RELY ON THIS for lending: it is on under %s, but %v. Its figures are those without lending.",
+				r.Name, ErrUnmeasured)
+		}
 	}
 	c.addSummaries(d)
+	c.addLending(d)
 	if len(c.Results) == 1 {
 		addVerdicts(d.Add("How it goes"), first)
 	}
@@ -169,7 +174,7 @@ func (c *Comparison) figures() []figure {
 	if len(c.Results[0].SLAs) > 0 {
 		figures = append(figures, countFigure("  over an SLA's limit", func(q *Queue) int64 { return q.SLAMisses }))
 	}
-	return append(figures,
+	figures = append(figures,
 		timeFigure("start delay", func(q *Queue) stats.Summary { return q.StartDelay }),
 		timeFigure("completion", func(q *Queue) stats.Summary { return q.Completion }),
 		figure{
@@ -181,6 +186,11 @@ func (c *Comparison) figures() []figure {
 		waitFigure("quota", "quota"),
 		waitFigure("placement", "placement"),
 		countFigure("preemptions", func(q *Queue) int64 { return q.Preemptions }),
+	)
+	if c.lends() {
+		figures = append(figures, countFigure("evictions", func(q *Queue) int64 { return q.Evictions }))
+	}
+	return append(figures,
 		figure{label: "  work lost", cell: func(q *Queue) string { return Work(q.LostSeconds) }},
 		figure{label: "utilisation of memory / vcores", cell: func(q *Queue) string { return share(q.Utilization) }},
 		figure{label: "  of which borrowed", cell: func(q *Queue) string { return share(q.Borrowed) }},

@@ -31,6 +31,8 @@ type Result struct {
 	// Incidents counts the applications that were left out, and Failures lists the first that did not run to their end.
 	Incidents int       `json:"incidents,omitempty"`
 	Failures  []Failure `json:"failures,omitempty"`
+	// Lending is nil unless it is on.
+	Lending *Lending `json:"lending,omitempty"`
 
 	Usage *usage.Table `json:"-"`
 }
@@ -46,9 +48,10 @@ type Queue struct {
 	FirstFailure string `json:"firstFailure,omitempty"`
 	SLAMisses    int64  `json:"slaMisses"`
 
-	StartDelay      stats.Summary `json:"startDelayMs"`
-	Completion      stats.Summary `json:"completionMs"`
-	TimeToGuarantee stats.Summary `json:"timeToGuaranteeMs"`
+	StartDelay       stats.Summary `json:"startDelayMs"`
+	Completion       stats.Summary `json:"completionMs"`
+	TimeToGuarantee  stats.Summary `json:"timeToGuaranteeMs"`
+	MeanCompletionMs int64         `json:"meanCompletionMs"`
 	// WithEarlierMs is the P95 completion time with the applications that were submitted before the period, which no
 	// other figure counts. It is zero if the queue has none.
 	WithEarlierMs int64 `json:"withEarlierMs,omitempty"`
@@ -56,6 +59,7 @@ type Queue struct {
 	MeanWaitMs map[string]int64 `json:"meanWaitMs"`
 
 	Preemptions int64 `json:"preemptions"`
+	Evictions   int64 `json:"evictions,omitempty"`
 	// LostSeconds is the resource-seconds that were done again.
 	// The other three are fractions of the cluster, over time.
 	LostSeconds map[string]float64 `json:"lostSeconds"`
@@ -91,6 +95,7 @@ type job struct {
 
 type queueScore struct {
 	apps, failed, misses, preemptions   int64
+	evictions, completionSumMs          int64
 	startDelay, completion, toGuarantee stats.Distribution
 	withEarlier                         stats.Distribution
 	waits                               scheduler.WaitTimes
@@ -152,6 +157,7 @@ func (q *queueScore) add(j *sla.Job, missed bool, waits *scheduler.WaitTimes) {
 	}
 	q.startDelay.Add(j.StartDelayMs)
 	q.completion.Add(j.CompletionMs)
+	q.completionSumMs += j.CompletionMs
 	for class, ms := range waits {
 		q.waits[class] += ms
 	}
@@ -185,7 +191,7 @@ func (s *sim) result() *Result {
 		Name: s.setup.Name, Scheduler: sched.Config().Policy.String(),
 		Nodes: s.present, Total: trace.SizeOf(sched.Total(), s.types),
 		EndMs: s.nowMs, SLAs: s.score.tally.Results(), Incidents: s.score.incidents, Failures: s.score.failures,
-		Chains: s.chains.results(),
+		Chains: s.chains.results(), Lending: s.lender.summary(),
 	}
 	if s.series != nil {
 		endMs := max(s.nowMs, s.header.ToMs)
@@ -198,6 +204,7 @@ func (s *sim) result() *Result {
 		q := s.score.queues[path]
 		r.Queues = append(r.Queues, q.summary(path, r.Usage))
 		all.preemptions += q.preemptions
+		all.evictions += q.evictions
 		all.lostSeconds = [2]float64{all.lostSeconds[0] + q.lostSeconds[0], all.lostSeconds[1] + q.lostSeconds[1]}
 	}
 	r.All = all.summary("root", r.Usage)
@@ -207,6 +214,7 @@ func (s *sim) result() *Result {
 func (q *queueScore) summary(path string, table *usage.Table) Queue {
 	summary := Queue{
 		Queue: path, Apps: q.apps, Failed: q.failed, SLAMisses: q.misses, Preemptions: q.preemptions,
+		Evictions: q.evictions, MeanCompletionMs: q.completionSumMs / max(q.completion.Count(), 1),
 		StartDelay: q.startDelay.Summary(), Completion: q.completion.Summary(),
 		TimeToGuarantee: q.toGuarantee.Summary(),
 		FirstFailure:    strings.TrimRight(q.firstFailure, ". \n"),

@@ -67,12 +67,15 @@ type sim struct {
 	asRecorded bool
 	obstacles  obstacleWatch
 	chains     chains
+	// lender is nil unless lending is on.
+	lender *lender
 }
 
 type node struct {
 	record     *trace.Node
 	id         ids.Node
 	responseID int32
+	host
 }
 
 func newSim(setup *Setup, options *Options, header *trace.Header) (*sim, error) {
@@ -85,6 +88,9 @@ func newSim(setup *Setup, options *Options, header *trace.Header) (*sim, error) 
 		score: newScore(options.SLAs),
 	}
 	s.view = s.cluster.View()
+	if config.Reclaim.Mode == scheduler.ReclaimOn {
+		s.lender = &lender{tenants: map[ids.Container]*tenant{}, nextBeatMs: cluster.Never}
+	}
 	s.cluster.LimitClassifying(classifiedPerSweep)
 	if options.Steps > 0 {
 		stepMs := usage.StepFor(header.ToMs-header.FromMs, options.Steps)
@@ -133,7 +139,7 @@ func (s *sim) playUntil(ctx context.Context, untilMs int64) error {
 			s.endBatch()
 		}
 		plannedMs := s.agenda.nextMs()
-		nextMs := max(min(plannedMs, s.cluster.NextDeadlineMs()), s.nowMs)
+		nextMs := max(min(plannedMs, s.cluster.NextDeadlineMs(), s.nextBeatMs()), s.nowMs)
 		if s.submitted == 0 && s.setup.Queues.Scheduler.Timetable != nil {
 			nextMs = max(nextMs, s.header.FromMs) // the clock starts in 1970, and need not stop at each window since
 		}
@@ -168,6 +174,7 @@ func (s *sim) begin(atMs int64) {
 	s.noteObstacles(atMs)
 	s.nowMs, s.open = max(s.nowMs, atMs), true
 	s.cluster.Advance(s.nowMs)
+	s.beat()
 	for s.agenda.nextMs() <= s.nowMs {
 		s.agenda.takeFirst(s.carryOut)
 	}
@@ -179,8 +186,9 @@ func (s *sim) endBatch() {
 	for i := range events {
 		s.observe(&events[i])
 	}
+	s.followLending(events)
 	s.agenda.purge()
-	if s.unswept > 64*len(s.nodeOrder) {
+	if s.unswept > 64*len(s.nodeOrder) && (s.lender == nil || !s.lender.measuring) {
 		s.sweepNodes()
 	}
 }
@@ -193,7 +201,7 @@ func (s *sim) observe(e *cluster.Event) {
 	case cluster.ContainerEnded:
 		a := s.apps[e.App.ID] // nil if the preemption of its master has just ended it for good
 		if e.Exit != 0 && a != nil {
-			s.lost(a, &e.Container, e.Exit)
+			s.lost(a, e)
 		}
 	case cluster.MasterLaunched:
 		a := s.apps[e.App.ID]
@@ -290,7 +298,8 @@ func (s *sim) setNode(record *trace.Node) error {
 		return nil
 	}
 	info := &cluster.NodeInfo{ID: n.id, Rack: record.Rack}
-	if err := s.cluster.RegisterNode(&cluster.Registration{Info: info, Total: total}); err != nil {
+	registration := &cluster.Registration{Info: info, Total: total, Containers: n.running()}
+	if err := s.cluster.RegisterNode(registration); err != nil {
 		return err
 	}
 	if s.setup.Queues.Scheduler.Policy != scheduler.Capacity {

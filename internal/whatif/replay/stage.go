@@ -16,6 +16,8 @@ type stage struct {
 	row             scheduler.Request
 	opened, changed bool
 	running         int64
+	// housed counts the uses that it has handed out.
+	housed int
 
 	// A rigid stage has handed out so many of its runs, and has to repeat these.
 	begun   int64
@@ -91,6 +93,8 @@ func (s *sim) granted(a *app, k *cluster.Container) {
 	if k.AM {
 		a.masterSeq = k.Seq
 		s.masterGranted(a, k.Attempt)
+		s.house(a, k, 0)
+		s.start(k.ID(a.id))
 		return
 	}
 	i, key := int32(k.RequestID), containerKey(k)
@@ -102,6 +106,7 @@ func (s *sim) granted(a *app, k *cluster.Container) {
 		a.FirstGrantMs = s.nowMs
 	}
 	startMs := s.nextPollMs(a)
+	var runMs int64
 	switch {
 	case st.wanted() == 0: // the master has yet to withdraw its ask, and gives this one back when it hears of it
 		s.planEnd(startMs, plan{app: a, key: key, stage: i, runMs: surplus})
@@ -112,10 +117,11 @@ func (s *sim) granted(a *app, k *cluster.Container) {
 		st.leftMs += startMs - s.nowMs + st.StartupMs
 		s.timePhase(a, i)
 	default:
-		runMs := st.nextRunMs()
+		runMs = st.nextRunMs()
 		st.running++
 		s.planEnd(endOf(startMs, runMs), plan{app: a, key: key, stage: i, runMs: runMs})
 	}
+	s.house(a, k, runMs)
 }
 
 func (s *sim) planEnd(atMs int64, task plan) {
@@ -241,7 +247,7 @@ func (s *sim) endPhase(a *app, i int32) {
 		key := st.held[st.running]
 		st.held = st.held[:st.running]
 		a.unheard++
-		s.cluster.ContainersExited(0, a.container(key))
+		s.exit(a.container(key))
 	}
 	if st.phase < len(st.Phases) {
 		st.enterPhase(s.nowMs)

@@ -247,6 +247,9 @@ func outcomeOf(was, is *Queue, way trend) outcome {
 		add(0, "loses %s to preemption (%s before), which costs %s GB-hours of work",
 			human.Counted(is.Preemptions, "container"), human.Grouped(was.Preemptions), gbHours(is.LostSeconds))
 	}
+	if trend(cmp.Compare(is.Evictions, was.Evictions)) == way {
+		add(0, "has %s evicted (%s before)", human.Counted(is.Evictions, "extra container"), human.Grouped(was.Evictions))
+	}
 	return o
 }
 
