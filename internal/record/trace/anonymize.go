@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/clew-project/clew/internal/base/recurring"
 	"github.com/clew-project/clew/internal/core/cluster"
 	"github.com/clew-project/clew/internal/hadoop/conf"
 	"github.com/clew-project/clew/internal/queues/placement"
@@ -62,7 +63,10 @@ type masks struct {
 	links    map[int]maskedLinks
 }
 
-const userKind = "user"
+const (
+	userKind = "user"
+	jobKind  = "job"
+)
 
 func (m *masks) mask(kind, name string) string {
 	switch {
@@ -85,7 +89,22 @@ func (m *masks) assign() {
 			names[name] = fmt.Sprintf("%s-%0*d", kind, digits, i+1)
 		}
 	}
+	keepJobsApart(m.names[jobKind])
 	m.assigned, m.apps = true, 0
+}
+
+// keepJobsApart adds letters that only the runs of one recurring job share. Numbers alone would make all applications
+// runs of the same job, and lending judges a container by those of earlier runs.
+func keepJobsApart(pseudonyms map[string]string) {
+	numbers := map[string]int64{}
+	toLetter := func(digit rune) rune { return 'a' + digit - '0' }
+	for _, name := range slices.Sorted(maps.Keys(pseudonyms)) {
+		pattern := recurring.Pattern(name)
+		if numbers[pattern] == 0 {
+			numbers[pattern] = int64(len(numbers) + 1)
+		}
+		pseudonyms[name] += "-" + strings.Map(toLetter, strconv.FormatInt(numbers[pattern], 10))
+	}
 }
 
 func (m *masks) record(r Record) Record {
@@ -94,7 +113,8 @@ func (m *masks) record(r Record) Record {
 		m.apps++
 		a := *r.App
 		m.declareLinks(&a, m.apps-1)
-		a.ID, a.Name, a.User, a.Queue = maskedID(m.apps-1), m.mask("job", a.Name), m.mask(userKind, a.User), m.queue(a.Queue)
+		a.ID, a.Name = maskedID(m.apps-1), m.mask(jobKind, a.Name)
+		a.User, a.Queue = m.mask(userKind, a.User), m.queue(a.Queue)
 		a.Tags = slices.Clone(a.Tags)
 		for i, tag := range a.Tags {
 			if !slices.Contains(ownTags, tag) {

@@ -138,7 +138,7 @@ func (s *sim) submit(record *trace.App, st *step) error {
 		return nil
 	}
 	submission := &cluster.Submission{
-		ID: a.id, User: a.User, Name: a.Name, Tags: a.Tags, Queue: where.path,
+		ID: a.id, User: a.User, Name: a.Name, Type: a.Type, Tags: a.Tags, Queue: where.path,
 		Priority: a.Priority, SubmitMs: s.nowMs, MaxAttempts: 2,
 	}
 	if a.Master != nil {
