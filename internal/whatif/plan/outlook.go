@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/clew-project/clew/internal/core/resource"
 	"github.com/clew-project/clew/internal/queues/queueconf"
 	"github.com/clew-project/clew/internal/record/sla"
 	"github.com/clew-project/clew/internal/record/trace"
@@ -72,7 +73,11 @@ func (s *search) outlook(p *Plan) (*Outlook, error) {
 		return nil, nil
 	}
 	o := &prospect{search: s, queues: p.after, now: p.planned().Replay.SLAs}
-	o.Trend = trendOf(wholeDays(&s.in.Trace.Header, s.records, p.file), p.FromMs, p.planned().Replay.Total)
+	total := p.planned().Replay.Total
+	if p.after.Scheduler.MemoryOnly {
+		total = trace.Size{resource.MemoryName: total[resource.MemoryName]}
+	}
+	o.Trend = trendOf(wholeDays(&s.in.Trace.Header, s.records, p.file), p.FromMs, total)
 	for _, r := range o.now {
 		b := Break{SLA: r.Name, HoldsAt: 1}
 		if !r.Met {

@@ -53,7 +53,8 @@ func (t *Trend) sentence() string {
 			human.Percent(-7*t.PerDay), t.Days)
 	}
 	return fmt.Sprintf("The work has grown by %s of its mean a week, in %s over the %d recorded days. "+
-		"The dates continue that straight line.", human.Percent(7*t.PerDay), t.Resource, t.Days)
+		"The dates continue that straight line, though the days allow anything from %s to %s.",
+		human.Percent(7*t.PerDay), t.Resource, t.Days, human.Percent(7*t.LeastPerDay), human.Percent(7*t.MostPerDay))
 }
 
 func (p *Plan) whenItBreaks(b Break) string {

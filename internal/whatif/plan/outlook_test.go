@@ -30,8 +30,18 @@ func TestTrend(t *testing.T) {
 	}
 	// At 1% a day, 1.5 times the mean comes 50 days after the middle.
 	rising := of(28, 0.01, 0.01)
-	if day := float64(rising.reachesMs(1.5)) / human.DayMs; math.Abs(day-64) > 8 {
+	if day := float64(rising.reachesMs(1.5)) / human.DayMs; math.Abs(day-64) > 4 {
 		t.Errorf("%+v gives day %v", rising, day)
+	}
+	var held int
+	for range 200 {
+		noisy := of(28, 0.02, 0.1)
+		if noisy.LeastPerDay <= 0.02 && 0.02 <= noisy.MostPerDay {
+			held++
+		}
+	}
+	if held < 170 {
+		t.Errorf("the range held the true slope %d times in 200", held)
 	}
 	var imagined int
 	for range 400 {

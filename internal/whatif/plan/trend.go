@@ -20,6 +20,9 @@ type Trend struct {
 	// PerDay is the slope, as a fraction of the mean day's work, which the line passes at MiddleMs.
 	PerDay   float64 `json:"perDay,omitempty"`
 	MiddleMs int64   `json:"middleMs,omitempty"`
+	// LeastPerDay and MostPerDay hold the true slope about 19 times in 20.
+	LeastPerDay float64 `json:"leastPerDay,omitempty"`
+	MostPerDay  float64 `json:"mostPerDay,omitempty"`
 }
 
 // Shape is what can be said of a trend.
@@ -104,21 +107,31 @@ func trendOf(days []dayWork, fromMs int64, total trace.Size) Trend {
 	var slopes []float64
 	var agreement, variance float64
 	for _, same := range weekdays {
+		var mean float64
+		for _, d := range same {
+			mean += d.seconds[t.Resource] / float64(len(same))
+		}
+		if mean == 0 {
+			continue
+		}
 		for i, later := range same {
 			for _, earlier := range same[:i] {
 				rise := later.seconds[t.Resource] - earlier.seconds[t.Resource]
-				slopes = append(slopes, rise/float64(later.day-earlier.day))
+				slopes = append(slopes, rise/mean/float64(later.day-earlier.day))
 				agreement += float64(cmp.Compare(rise, 0))
 			}
 		}
 		n := float64(len(same))
 		variance += n * (n - 1) * (2*n + 5) / 18
 	}
-	if math.Abs(agreement)-1 < 2*math.Sqrt(variance) {
+	chance := 2 * math.Sqrt(variance)
+	if math.Abs(agreement)-1 < chance {
 		return t
 	}
 	slices.Sort(slopes)
-	t.PerDay = slopes[len(slopes)/2] / (sums[t.Resource] / float64(len(days)))
+	t.PerDay = slopes[len(slopes)/2]
+	beyond := max((len(slopes)-int(math.Ceil(chance)))/2, 0)
+	t.LeastPerDay, t.MostPerDay = slopes[beyond], slopes[len(slopes)-1-beyond]
 	t.MiddleMs = fromMs + int64(middle*human.DayMs)
 	if t.PerDay > 0 {
 		t.Shape = Rising
