@@ -60,7 +60,7 @@ func parseRates(flag string, pairs, types []string) (bill.Rates, error) {
 		price, err := human.LikelyPoint.Number(text)
 		switch {
 		case err != nil || price > maxPrice:
-			return nil, usageError("%s takes a type and a price with a decimal point, as in memory=0.004, not %q", flag, pair)
+			return nil, usageError("%s takes a type and a price, as in memory=0.004, not %q", flag, pair)
 		case at < 0:
 			return nil, usageError("%s: %q is none of the resource types %s", flag, name, strings.Join(types, ", "))
 		}
@@ -158,7 +158,8 @@ func (f *usageFlags) listBill(s *sheet, u *history.Usage, b *bill.Bill) {
 		for _, c := range chargesOf(&l) {
 			hours = append(hours, human.Short(c.Hours[f.resource]))
 		}
-		cells := []any{human.Time(cmp.Or(l.AtMs, u.FromMs), time.Local), l.Queue, l.Name, l.Apps, strings.Join(hours, "/")}
+		from := human.Time(cmp.Or(l.AtMs, u.FromMs), time.Local)
+		cells := []any{from, l.Queue, l.Name, l.Apps, strings.Join(hours, "/")}
 		s.row(append(cells, costs(&l)...)...)
 	}
 	if !strings.EqualFold(f.by, "tag") {

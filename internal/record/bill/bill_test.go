@@ -14,7 +14,8 @@ func TestLentResourcesAreNotChargedAgain(t *testing.T) {
 		Seconds: trace.NewSize(10*gbHour, 5*hour), Lent: trace.NewSize(4*gbHour, 2*hour),
 		Borrowed: map[string]float64{"memory-mb": gbHour},
 	}}}
-	l := Of(u, Prices{Guaranteed: Rates{"memory-mb": 2, "vcores": 10}, Borrowed: Rates{"memory-mb": 0.5}}, false).Lines[0]
+	prices := Prices{Guaranteed: Rates{"memory-mb": 2, "vcores": 10}, Borrowed: Rates{"memory-mb": 0.5}}
+	l := Of(u, prices, false).Lines[0]
 	if l.Guaranteed.Cost != 5*2+3*10 || l.Borrowed.Cost != 0.5 || l.Lent.Hours["memory-mb"] != 4 || l.Cost != 40.5 {
 		t.Errorf("%+v", l)
 	}

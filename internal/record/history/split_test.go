@@ -12,13 +12,11 @@ import (
 	"github.com/clew-project/clew/internal/record/sla"
 )
 
-// guaranteeHalf leaves the default queue 2 GB of its own, and lets it borrow the rest.
-func (w *world) guaranteeHalf() {
+// restartWith replaces the cluster, before anything has been submitted.
+func (w *world) restartWith(keys map[string]string) {
 	site := conf.New()
-	for key, value := range map[string]string{
-		"queues": "default,other", "default.capacity": "50", "other.capacity": "50", "default.user-limit-factor": "2",
-	} {
-		site.Set("yarn.scheduler.capacity.root."+key, value)
+	for key, value := range keys {
+		site.Set(key, value)
 	}
 	queues, err := queueconf.Parse(site, queueconf.Files{})
 	w.check(err)
@@ -30,7 +28,11 @@ func (w *world) guaranteeHalf() {
 
 func TestOnlyThoseWhoRunWhileTheQueueBorrowsAreChargedForIt(t *testing.T) {
 	w := newWorld(t, t.TempDir(), hourAgoMs)
-	w.guaranteeHalf()
+	const root = queueconf.CapacityPrefix + "root."
+	w.restartWith(map[string]string{
+		root + "queues": "default,other", root + "default.capacity": "50", root + "other.capacity": "50",
+		root + "default.user-limit-factor": "2",
+	})
 	for _, job := range []struct {
 		user  string
 		tasks int32
@@ -53,27 +55,40 @@ func TestOnlyThoseWhoRunWhileTheQueueBorrowsAreChargedForIt(t *testing.T) {
 	}
 }
 
-func TestLentTimeEndsWithAPromotionAndSpansAccounts(t *testing.T) {
+func TestLentTimeSpansAccountsAndEndsWithAPromotion(t *testing.T) {
 	w := newWorld(t, t.TempDir(), hourAgoMs)
+	w.restartWith(map[string]string{queueconf.ReclaimModeKey: "on"})
 	m := w.submit("ann", "MAPREDUCE")
-	m.ask(20, 2)
+	m.ask(20, 3)
 	m.pass(0)
-	report, err := w.c.View().App(m.id.App)
-	w.check(err)
-	tell := func(kind cluster.EventKind, k cluster.Container) {
-		k.Extra = kind == cluster.ContainerGranted
-		e := &cluster.Event{Kind: kind, AtMs: w.c.NowMs(), Container: k}
-		w.recorder.followLoans(w.recorder.apps[report.Submission], e)
+	m.ask(20, 1)
+	m.pass(60)
+	beat := &cluster.Heartbeat{
+		Node: ids.Node{Host: "n", Port: 1}, Lending: cluster.NodeLending{State: cluster.Lends, MemoryMB: 4096, UsedMB: 400},
 	}
-	tell(cluster.ContainerGranted, w.granted[0])
-	tell(cluster.ContainerGranted, w.granted[1])
-	m.pass(40)
-	tell(cluster.ContainerPromoted, w.granted[0])
-	m.pass(360)
-	m.exit(2, 0)
+	for _, k := range w.c.View().Containers(m.id.App) {
+		use := cluster.Use{MemoryMB: 100, PeakMB: 100, MeasuredMs: 60_000}
+		beat.Containers = append(beat.Containers, cluster.ContainerStatus{ID: k.ID(m.id.App), Use: use})
+	}
+	for range 2 { // the first may yet be growing
+		w.c.Heartbeat(beat)
+		beat.ResponseID++
+		for i := range beat.Containers {
+			beat.Containers[i].Use.MeasuredMs += 120_000
+		}
+	}
+	m.pass(0)
+	if len(w.granted) != 4 || !w.granted[3].Extra {
+		t.Fatalf("nothing was lent: %+v", w.granted)
+	}
+	m.ask(20, 0)
+	m.pass(280)
+	m.exit(1, 0)
 	m.pass(10)
 	a := w.usage(Query{Split: true}).Accounts[0]
-	if a.Lent[resource.MemoryName] != 1024*440 || a.Lent["vcores"] != 440 || a.Seconds["vcores"] != 800+412 {
+	// Four regular containers fill the node throughout, but for the master's first two seconds.
+	regular := a.Seconds[resource.MemoryName] - a.Lent[resource.MemoryName]
+	if a.Lent[resource.MemoryName] != 1024*280 || a.Lent["vcores"] != 280 || regular != 4096*350+1024*2 {
 		t.Errorf("%+v", a)
 	}
 }

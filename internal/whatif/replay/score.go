@@ -123,6 +123,7 @@ func (s *sim) ended(a *app, report *cluster.AppReport) {
 		SubmitMs: a.SubmitMs, Never: a.failure != "",
 	}
 	j.Time(a.Milestones, report.Waits, s.nowMs, !a.Running || j.Never)
+	j.LentMBSeconds = report.Usage.Borrowing.MBSeconds
 	s.stepEnded(a, &j)
 	if !j.Never {
 		s.score.queue(a.queue).withEarlier.Add(j.CompletionMs)
