@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/clew-project/clew/internal/base/recurring"
 	"github.com/clew-project/clew/internal/record/chain"
 )
 
@@ -16,6 +18,11 @@ type Chain struct {
 	// Pattern matches their names. Jobs, if any, match the names of the applications that make up the chain.
 	Pattern *regexp.Regexp
 	Jobs    []*regexp.Regexp
+}
+
+// matches also accepts a name as reports give it, with a # for each part that differs from run to run.
+func (c *Chain) matches(name string) bool {
+	return c.Pattern.MatchString(name) || strings.Contains(c.Name, "#") && c.Pattern.MatchString(recurring.Pattern(name))
 }
 
 // Run is how one run of a chain went.
@@ -114,7 +121,7 @@ func (f *File) HasChains() bool {
 
 // CoversChain reports whether any SLA is about the chain with a name.
 func (f *File) CoversChain(name string) bool {
-	return slices.ContainsFunc(f.SLAs, func(s *SLA) bool { return s.Chain != nil && s.Chain.Pattern.MatchString(name) })
+	return slices.ContainsFunc(f.SLAs, func(s *SLA) bool { return s.Chain != nil && s.Chain.matches(name) })
 }
 
 // ListedIn is for chain.Rules. It accepts a nil File.

@@ -131,7 +131,7 @@ func InQueue(path, name string) bool {
 // Covers reports whether the SLA is about an application, or about the chain that it is in.
 func (s *SLA) Covers(j *Job) bool {
 	if s.Chain != nil {
-		return j.Chain != "" && s.Chain.Pattern.MatchString(j.Chain)
+		return j.Chain != "" && s.Chain.matches(j.Chain)
 	}
 	return (s.Queue == "" || InQueue(j.Queue, s.Queue)) &&
 		(s.Tag == "" || slices.ContainsFunc(j.Tags, func(tag string) bool { return strings.EqualFold(tag, s.Tag) })) &&
