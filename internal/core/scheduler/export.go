@@ -8,10 +8,14 @@ import (
 	"github.com/clew-project/clew/internal/core/ids"
 )
 
+func (s *Scheduler) isMidBatch() bool {
+	return s.stale || len(s.placer.freedIn)+len(s.indexer.dirtyApps)+len(s.indexer.dirtyAccounts) > 0
+}
+
 // Export returns the scheduler's state, and changes nothing. It must follow Refresh, with no input in between.
 // The result shares nothing with the scheduler but the immutable settings in ExportedQueue.Kept.
 func (s *Scheduler) Export() *State {
-	if s.stale || len(s.placer.freedIn)+len(s.indexer.dirtyApps)+len(s.indexer.dirtyAccounts) > 0 {
+	if s.isMidBatch() {
 		panic("scheduler: exporting in the middle of a batch")
 	}
 	state := &State{
@@ -45,8 +49,8 @@ func (s *Scheduler) Export() *State {
 func (s *Scheduler) exportNodes() []ExportedNode {
 	nodes := make([]ExportedNode, len(s.nodes))
 	for i, n := range s.nodes {
-		nodes[i] = ExportedNode{NodeSpec: n.spec, Closed: !n.open, Allowance: n.allowance, Turn: n.turn, Offer: n.exportOffer()}
-		nodes[i].Unlisted = n.Allocated()
+		nodes[i] = ExportedNode{NodeSpec: n.spec, Closed: !n.open, Allowance: n.allowance, Turn: n.turn}
+		nodes[i].Offer, nodes[i].Unlisted = n.exportOffer(), n.Allocated()
 		for _, c := range n.containers {
 			if !c.Extra {
 				c.shape.addTo(&nodes[i].Unlisted, -1)

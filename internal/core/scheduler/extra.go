@@ -153,11 +153,22 @@ func (ld *lender) masterFirst(next step) step {
 			continue
 		}
 		instead := ld.try(k, acct, respectExclusivity, first)
-		if instead.action == actGrant {
+		if instead.action == actGrant && leavesRoomForTask(instead, next) {
 			return instead
 		}
 	}
 	return next
+}
+
+// leavesRoomForTask reports whether the node of a claim could still meet it beside its masters, after one more has been
+// granted. Masters that filled the nodes would leave their tasks nothing but lent memory, which can run out.
+func leavesRoomForTask(master, claim step) bool {
+	n := claim.ask.grows.Node
+	staying := n.heldByMasters()
+	if master.node == n {
+		master.ask.shape.addTo(&staying, 1)
+	}
+	return claim.ask.shape.short(&staying, &n.spec.Total) < 0
 }
 
 // noteRegularGrant follows a grant that may have taken an account past a maximum, with its extra containers.
@@ -174,7 +185,7 @@ func (ld *lender) isOverMaximum(at *account) bool {
 	if at.user != nil || at.loans().extra.count == 0 {
 		return false
 	}
-	held, most := at.allocated().Add(at.loans().extra.size), ld.limitOn(at)
+	held, most := at.allocated().Add(at.loans().extra.size), ld.limitOn(at, 0)
 	return !held.FitsIn(most)
 }
 

@@ -48,14 +48,18 @@ func (n *Node) couldFit(k *ask) bool {
 	if !k.shape.fits(&n.spec.Total) {
 		return false
 	}
-	var staying resource.Vector
-	for _, c := range n.masters {
-		c.shape.addTo(&staying, 1)
-	}
+	staying := n.heldByMasters()
 	if k.grows != nil && k.grows.Node == n && !k.grows.AM && !k.isClaim() {
 		k.grows.shape.addTo(&staying, 1)
 	}
 	return k.shape.short(&staying, &n.spec.Total) < 0
+}
+
+func (n *Node) heldByMasters() (held resource.Vector) {
+	for _, c := range n.masters {
+		c.shape.addTo(&held, 1)
+	}
+	return held
 }
 
 func (hk *holdKeeper) addHold(k *ask, n *Node, plan *plan) *hold {

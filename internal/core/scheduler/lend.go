@@ -39,6 +39,9 @@ func (ld *lender) refresh() {
 	ld.dirtyNodes, ld.dirtyApps = truncate(ld.dirtyNodes), truncate(ld.dirtyApps)
 }
 
+// hasMaster reports whether an attempt has its master's container, or needs none.
+func (a *App) hasMaster() bool { return a.stage == admitted && !a.master.waiting }
+
 // mayBorrow reports whether an application is of those that get extra containers.
 func (a *App) mayBorrow() bool {
 	queue := &a.queue.cfg.Reclaim
@@ -54,7 +57,7 @@ func (k *ask) isLendable() bool {
 // As in a pass, later ones wait behind an earlier one unless that is confined to certain nodes.
 func (acct *account) asksToLendTo() iter.Seq[*ask] {
 	return func(yield func(*ask) bool) {
-		if acct.app.stage != admitted || acct.unmet() == 0 || !acct.app.mayBorrow() {
+		if !acct.app.hasMaster() || acct.unmet() == 0 || !acct.app.mayBorrow() {
 			return
 		}
 		left := lookAhead
@@ -151,7 +154,8 @@ func (acct *account) loanRank() rank {
 
 // limitOn returns what an account's regular and extra containers may hold together. It is what the list of limits
 // allows, except that a user's limit grows as the partition does, and that a maximum of all of it is none.
-func (ld *lender) limitOn(at *account) resource.Vector {
+// moreMB enlarges the partition further.
+func (ld *lender) limitOn(at *account, moreMB int64) resource.Vector {
 	most, p := unlimited, at.part
 	for _, l := range ld.limits.on(at) {
 		amount, dims := l.most(at, atPresent)
@@ -164,12 +168,12 @@ func (ld *lender) limitOn(at *account) resource.Vector {
 	if at.user == nil {
 		return most
 	}
-	return most.Scale(1 + fraction(p.loans.stretchMB, max(p.calc.total[resource.Memory], 1)))
+	return most.Scale(1 + fraction(p.loans.stretchMB+moreMB, max(p.calc.total[resource.Memory], 1)))
 }
 
 // roomUnder returns what limitOn leaves to an account. It can be negative.
-func (ld *lender) roomUnder(at *account) resource.Vector {
-	return ld.limitOn(at).Sub(at.used.size).Sub(at.loans().extra.size)
+func (ld *lender) roomUnder(at *account, moreMB int64) resource.Vector {
+	return ld.limitOn(at, moreMB).Sub(at.used.size).Sub(at.loans().extra.size)
 }
 
 // containersWithin returns how many containers of a need fit in the room that an account's limit leaves.
@@ -187,7 +191,7 @@ func (at *account) containersWithin(room resource.Vector, need *bound) int64 {
 
 // limiter returns the lowest account, from at upwards, whose limit leaves no room for a need, or nil.
 func (ld *lender) limiter(at *account, need *bound) *account {
-	for at != nil && at.containersWithin(ld.roomUnder(at), need) > 0 {
+	for at != nil && at.containersWithin(ld.roomUnder(at, 0), need) > 0 {
 		at = at.parent
 	}
 	return at
@@ -231,7 +235,7 @@ func (ls *loanSearch) below(at *account) (*ask, *Node) {
 	ready := &at.loans().ready
 	child := ready.next(nil, &ls.filter)
 	waitsForPace := at.queueAccount != nil && at.pace.parked
-	if child == nil || waitsForPace || at.containersWithin(ls.roomUnder(at), &ready.root.least) == 0 {
+	if child == nil || waitsForPace || at.containersWithin(ls.roomUnder(at, 0), &ready.root.least) == 0 {
 		return nil, nil
 	}
 	for ; child != nil && ls.effort > 0; child = ready.next(&child.rank, &ls.filter) {
@@ -352,7 +356,7 @@ func (ld *lender) headroom(acct *account, regular resource.Vector) resource.Vect
 	p := acct.part
 	room := resource.New(p.loans.lendableMB, p.loans.lendableMB/max(p.smallest.size[resource.Memory], 1))
 	for at := acct; at != nil; at = at.parent {
-		room = room.Min(ld.roomUnder(at))
+		room = room.Min(ld.roomUnder(at, 0))
 	}
 	// Unallocated memory is in both figures.
 	return regular.Max(room.RoundDown(ld.cfg.MinAllocation))

@@ -64,8 +64,12 @@ type LoanProspect struct {
 	// Code is empty if there is no such ask.
 	Code LoanCode
 	// Containers and MemoryMB are what it could get now, if no other application went first.
+	// With Tested, they are what it did get when lending was turned on in a copy of the scheduler.
 	Containers, MemoryMB int64
-	// NeedMB is what one container is expected to use, and MostMB the most that any one node could lend.
+	Tested               bool
+	// Partition is where it asks.
+	Partition string
+	// NeedMB is what one container is expected to use, and MostMB the most use that any one node has room for.
 	NeedMB, MostMB int64
 	// For LoanLimit, Setting is the limit, of Queue.
 	Setting Setting
@@ -84,12 +88,13 @@ func (v View) LoanProspect(a *App) LoanProspect {
 	}
 	paper, _ := s.newPaperLoans()
 	need, most := k.loanNeed(), paper.most[k.acct.part]
-	p := LoanProspect{NeedMB: need.memory, MostMB: min(most.memory, most.custom)}
+	p := LoanProspect{NeedMB: need.memory, MostMB: most.memory, Partition: k.acct.part.name}
 	limiter := s.lender.limiter(k.acct, &need)
 	p.Containers, p.MemoryMB = paper.lendTo(a)
 	switch {
 	case p.Containers > 0 && !s.lender.isOn():
 		p.Code = LoanPossible
+		s.testLending(a, &p)
 	case k.isAboutToBeMet() || k.acct.leaf().pace.parked:
 		p.Code = LoanAboutToBeMet
 	case !s.anyNodeLends(k.acct.part):
@@ -105,12 +110,51 @@ func (v View) LoanProspect(a *App) LoanProspect {
 	return p
 }
 
+// mostToCopy bounds the nodes, applications, asks and containers of a scheduler that is copied for one explanation.
+const mostToCopy = 5000
+
+func (s *Scheduler) isSmall() bool {
+	parts := len(s.nodes) + len(s.tree.queues)
+	for q := range s.Queues() {
+		for _, a := range q.apps {
+			parts += 1 + len(a.containers) + len(a.asks) + a.rowCount
+		}
+		if parts > mostToCopy {
+			return false
+		}
+	}
+	return true
+}
+
+// testLending turns lending on in a copy of the scheduler, and puts what the application gets there in its prospect.
+func (s *Scheduler) testLending(a *App, p *LoanProspect) {
+	if s.isMidBatch() || !s.isSmall() {
+		return
+	}
+	trial, cfg := New(s.cfg, s.nowMs), *s.cfg
+	cfg.Reclaim.Mode = ReclaimOn
+	_, _, err := trial.Import(s.Export())
+	if err != nil || trial.Configure(&cfg) != nil {
+		return
+	}
+	p.Tested, p.Containers, p.MemoryMB = true, 0, 0
+	for _, c := range trial.Schedule().Granted {
+		if c.Extra && c.App.spec.ID == a.spec.ID {
+			p.Containers++
+			p.MemoryMB += c.shape.size[resource.Memory]
+		}
+	}
+	if p.Containers == 0 {
+		p.Code = LoanInLine
+	}
+}
+
 func (s *Scheduler) whyNeverLent(k *ask) LoanCode {
 	a := k.app
 	switch {
 	case s.cfg.Reclaim.Mode == ReclaimOff:
 		return LoanOff
-	case k.am || a.stage != admitted:
+	case !a.hasMaster():
 		return LoanForMaster
 	case a.spec.NoLending:
 		return LoanAppOptOut

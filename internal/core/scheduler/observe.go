@@ -40,6 +40,8 @@ type paperLoans struct {
 	nodes map[*partition][]*paperNode // without those that have been found full
 	most  map[*partition]bound
 	taken map[*account]resource.Vector
+	// stretchMB is what the loans so far would add to partitionLoans.stretchMB.
+	stretchMB map[*partition]int64
 }
 
 type paperNode struct {
@@ -49,7 +51,10 @@ type paperNode struct {
 }
 
 func (s *Scheduler) newPaperLoans() (paper *paperLoans, all []*paperNode) {
-	paper = &paperLoans{s, map[*partition][]*paperNode{}, map[*partition]bound{}, map[*account]resource.Vector{}}
+	paper = &paperLoans{
+		Scheduler: s, nodes: map[*partition][]*paperNode{}, most: map[*partition]bound{},
+		taken: map[*account]resource.Vector{}, stretchMB: map[*partition]int64{},
+	}
 	for _, n := range s.nodes {
 		room := s.lendable(n)
 		if room.memory > 0 {
@@ -64,7 +69,7 @@ func (s *Scheduler) newPaperLoans() (paper *paperLoans, all []*paperNode) {
 
 // lendTo returns how many extra containers an application would get, and their memory.
 func (paper *paperLoans) lendTo(a *App) (containers, memoryMB int64) {
-	if a.stage != admitted || !a.mayBorrow() {
+	if !a.hasMaster() || !a.mayBorrow() {
 		return 0, 0
 	}
 	for acct := range a.accounts.all {
@@ -84,31 +89,61 @@ func (paper *paperLoans) lendTo(a *App) (containers, memoryMB int64) {
 	return containers, memoryMB
 }
 
+// lendToAsk goes in rounds, since each loan raises the user limit for the next.
 func (paper *paperLoans) lendToAsk(k *ask) (got int64) {
-	p, need, wanted := k.acct.part, k.loanNeed(), int64(k.count)
+	p, need := k.acct.part, k.loanNeed()
 	if len(paper.nodes[p]) == 0 || !need.within(new(paper.most[p])) {
 		return 0
 	}
-	for at := k.acct; at != nil; at = at.parent {
-		wanted = min(wanted, at.containersWithin(paper.lender.roomUnder(at).Sub(paper.taken[at]), &need))
+	for {
+		wanted := int64(k.count) - got
+		for at := k.acct; at != nil; at = at.parent {
+			room := paper.lender.roomUnder(at, paper.stretchMB[p]).Sub(paper.taken[at])
+			wanted = min(wanted, at.containersWithin(room, &need))
+		}
+		placed := paper.place(k, &need, wanted)
+		if placed == 0 {
+			return got
+		}
+		got += placed
+		paper.stretchMB[p] += placed * (need.custom - need.memory)
+		for at := k.acct; at != nil; at = at.parent {
+			paper.taken[at] = paper.taken[at].Add(k.shape.counted.Times(placed))
+		}
 	}
-	for got < wanted && len(paper.nodes[p]) > 0 {
-		sheet := paper.nodes[p][0]
-		if !need.within(&sheet.room) {
-			paper.nodes[p] = paper.nodes[p][1:]
-			continue
+}
+
+// place returns how many of the wanted containers the nodes have room for.
+func (paper *paperLoans) place(k *ask, need *bound, wanted int64) (placed int64) {
+	for ; placed < wanted; placed++ {
+		sheet := paper.sheetFor(k, need)
+		if sheet == nil {
+			break
 		}
 		room := &sheet.room
 		*room = loanBound(room.memory-need.memory, room.custom-need.custom, room.vcores-need.vcores)
 		sheet.Containers++
 		sheet.MemoryMB += need.custom
 		sheet.UseMB += need.memory
-		got++
 	}
-	for at := k.acct; at != nil && got > 0; at = at.parent {
-		paper.taken[at] = paper.taken[at].Add(k.shape.counted.Times(got))
+	return placed
+}
+
+// sheetFor returns the first of some nodes that could lend to an ask, or nil. Leading ones without the room are
+// dropped for good, so that a survey looks at each node about once.
+func (paper *paperLoans) sheetFor(k *ask, need *bound) *paperNode {
+	sheets := paper.nodes[k.acct.part]
+	for len(sheets) > 0 && !need.within(&sheets[0].room) {
+		sheets = sheets[1:]
 	}
-	return got
+	paper.nodes[k.acct.part] = sheets
+	for _, sheet := range sheets[:min(len(sheets), sample)] {
+		_, accepted := k.accepts(sheet.node)
+		if accepted && need.within(&sheet.room) {
+			return sheet
+		}
+	}
+	return nil
 }
 
 // survey follows a pass, once in an interval.

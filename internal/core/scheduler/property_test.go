@@ -65,8 +65,10 @@ func TestNoGrantBreaksALimit(t *testing.T) {
 			}
 		}
 		w.decided = func(d *Decisions) {
-			for _, c := range slices.Concat(d.Granted, d.Grown) {
-				checkFits(t, w, c)
+			for _, c := range slices.Concat(d.Granted, d.Grown, d.Promoted) {
+				if !c.Extra {
+					checkFits(t, w, c)
+				}
 			}
 		}
 		w.play(120, func() {})
@@ -124,7 +126,7 @@ func TestEveryKillIsFollowedByItsGrant(t *testing.T) {
 					continue
 				}
 				victims += len(r.Victims)
-				if !slices.ContainsFunc(slices.Concat(d.Granted, d.Grown), func(c *Container) bool {
+				if !slices.ContainsFunc(slices.Concat(d.Granted, d.Grown, d.Promoted), func(c *Container) bool {
 					return c.App.spec.ID == r.Beneficiary.App && c.Node.spec.ID == r.Victims[0].Node
 				}) {
 					t.Fatalf("no grant follows %+v", r)

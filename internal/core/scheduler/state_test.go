@@ -22,13 +22,19 @@ func TestImportChangesNoDecision(t *testing.T) {
 	}
 	for _, policy := range []Policy{Capacity, Fair, FIFO} {
 		for seed := range uint64(seeds / (1 + 3*count(policy == FIFO))) {
-			t.Run(fmt.Sprintf("%s-%d", policy, seed), func(t *testing.T) { playTwice(t, seed, policy) })
+			t.Run(fmt.Sprintf("%s-%d", policy, seed), func(t *testing.T) { playTwice(t, seed, policy, false) })
+			if seed%4 < 2 {
+				t.Run(fmt.Sprintf("%s-lending-%d", policy, seed), func(t *testing.T) { playTwice(t, seed, policy, true) })
+			}
 		}
 	}
 }
 
-func playTwice(t *testing.T, seed uint64, policy Policy) {
+func playTwice(t *testing.T, seed uint64, policy Policy, lends bool) {
 	plain, copied := newWorld(t, seed, policy), newWorld(t, seed, policy)
+	if lends {
+		plain, copied = newLendingWorld(t, seed, policy, mostlyOn...), newLendingWorld(t, seed, policy, mostlyOn...)
+	}
 	r := rand.New(rand.NewPCG(seed, 7))
 	both := func(do func(*world)) {
 		for _, w := range []*world{plain, copied} {
@@ -103,7 +109,7 @@ func (w *world) pass() {
 	w.Advance(w.NextDeadlineMs())
 	d := w.Schedule()
 	w.log = []string{fmt.Sprint(d.Ledger, d.Episodes, idsOf(d.Warned), idsOf(d.Overdue))}
-	for _, c := range slices.Concat(d.Granted, d.Grown, d.Preempted) {
+	for _, c := range slices.Concat(d.Granted, d.Grown, d.Preempted, d.Promoted, d.Evicted) {
 		w.log = append(w.log, fmt.Sprint(c.App.spec.ID, c.Node.spec.ID, *c.Size(), c.Priority, c.RequestID, c.Locality))
 	}
 	for _, c := range d.Preempted {

@@ -18,9 +18,9 @@ func TestReadsChangeNoDecision(t *testing.T) {
 	reader := reads.New(t, 1)
 	for seed := range uint64(seeds) {
 		for _, policy := range []Policy{Capacity, Fair, FIFO} {
-			unread := newWorld(t, seed, policy)
+			unread := newReadWorld(t, seed, policy)
 			unread.playWithReads(func() {})
-			read := newWorld(t, seed, policy)
+			read := newReadWorld(t, seed, policy)
 			read.playWithReads(func() { read.readAtRandom(reader) })
 			if !slices.Equal(unread.log, read.log) {
 				t.Errorf("%s, seed %d: reading changed the decisions", policy, seed)
@@ -31,6 +31,13 @@ func TestReadsChangeNoDecision(t *testing.T) {
 	if len(missed) > 0 {
 		t.Errorf("there were no arguments for %v", missed)
 	}
+}
+
+func newReadWorld(t *testing.T, seed uint64, policy Policy) *world {
+	if seed%3 == 0 {
+		return newLendingWorld(t, seed, policy, mostlyOn...)
+	}
+	return newWorld(t, seed, policy)
 }
 
 // playWithReads runs a history, and calls read after each input and each batch.

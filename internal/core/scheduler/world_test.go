@@ -25,6 +25,8 @@ type world struct {
 	log []string
 	// decided sees the result of each pass.
 	decided func(*Decisions)
+	// lending is nil unless nodes offer their idle memory.
+	lending *lendingWorld
 }
 
 func oneOf[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
@@ -58,6 +60,7 @@ func plainQueue(name string, percent float64) *QueueConfig {
 
 func (w *world) randomConfig(policy Policy, dominant, gpus bool) *Config {
 	cfg := plainConfig(policy, plainQueue("default", 100))
+	defer w.lending.configure(cfg)
 	cfg.MemoryOnly = !dominant && policy != Fair
 	if gpus {
 		cfg.Types = append(cfg.Types, resource.Type{Name: resource.GPUName})
@@ -180,10 +183,10 @@ func (w *world) askAlike(a *App) {
 
 func (w *world) submit() {
 	w.nextID++
-	a, err := w.Submit(AppSpec{
+	a, err := w.Submit(w.lending.describe(AppSpec{
 		ID: ids.App{ClusterMs: 1, Seq: w.nextID}, User: fmt.Sprint("u", w.rand.IntN(3)), Queue: oneOf(w.rand, w.leaves...),
 		Priority: int32(w.rand.IntN(2)), Costly: w.chance(10),
-	})
+	}))
 	if err != nil {
 		w.t.Fatal(err)
 	}
@@ -206,6 +209,7 @@ func (w *world) releaseAll(containers []*Container) {
 
 // lose releases a container and, if it was a master, starts the next attempt.
 func (w *world) lose(c *Container) {
+	w.Learn(c, c.acct == nil)
 	if w.Release(c); c.AM && c.App.stage != noAttempt {
 		w.startAttempt(c.App)
 	}
@@ -213,6 +217,7 @@ func (w *world) lose(c *Container) {
 
 // act applies one random input. Refusals are part of the history.
 func (w *world) act() {
+	w.report()
 	if len(w.apps) == 0 {
 		w.submit()
 	}
@@ -294,7 +299,7 @@ func (w *world) run(forMs int64) {
 		if w.decided != nil {
 			w.decided(d)
 		}
-		for _, c := range d.Preempted {
+		for _, c := range slices.Concat(d.Preempted, d.Evicted) {
 			w.lose(c)
 		}
 	}
@@ -314,6 +319,7 @@ func (w *world) play(steps int, after func()) {
 
 // eachWorld runs a test on the same histories every time, under each policy.
 func eachWorld(t *testing.T, seeds int, test func(t *testing.T, w *world)) {
+	eachLendingWorld(t, seeds/4, mostlyOn, test)
 	if *moreSeeds > 0 {
 		seeds = *moreSeeds
 	} else if testing.Short() {
