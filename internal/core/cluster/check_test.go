@@ -67,7 +67,7 @@ func (c *Cluster) checkApp(a *app, require func(bool, string, ...any)) {
 	if a.sched == nil {
 		require(count == 0 && a.Outcome != "" && a.lifetime.slot+a.liveness.slot == 0, "%s has left the scheduler, and is not at rest", id)
 	} else {
-		require(held == a.sched.Allocated() && count == len(a.sched.Containers()), "%s and the scheduler differ", id)
+		require(held == a.sched.Allocated().Add(a.sched.Extra()) && count == len(a.sched.Containers()), "%s and the scheduler differ", id)
 		require(!a.attempt().State.Final(), "%s is scheduled without a live attempt", id)
 	}
 	if cached := a.report; cached != nil {

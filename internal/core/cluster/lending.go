@@ -58,6 +58,14 @@ func (b *Borrowing) add(other Borrowing) {
 	b.LostMBSeconds += other.LostMBSeconds
 }
 
+// catchUp takes the later of two stored accounts of one application. Every figure only ever grows.
+func (b *Borrowing) catchUp(other Borrowing) {
+	*b = Borrowing{
+		max(b.Containers, other.Containers), max(b.Promoted, other.Promoted), max(b.Evicted, other.Evicted),
+		max(b.MBSeconds, other.MBSeconds), max(b.LostMBSeconds, other.LostMBSeconds),
+	}
+}
+
 // Borrowing sums that of all applications, since this ResourceManager became active.
 func (v View) Borrowing() Borrowing { return v.c.borrowing }
 
@@ -75,6 +83,8 @@ func (c *Cluster) noteBorrowing(k *container, b Borrowing) {
 	k.attempt.app.Usage.Borrowing.add(b)
 	k.node.borrowing.add(b)
 	c.borrowing.add(b)
+	k.attempt.app.changed()
+	k.node.report = nil
 }
 
 // jobName is the same for all runs of a recurring job.
@@ -85,13 +95,16 @@ func jobName(s *Submission) string {
 
 // measure tells the scheduler what a container's node last measured.
 func (c *Cluster) measure(k *container) {
-	c.sched.Measure(&k.Container, scheduler.Measurement{NowMB: k.use.MemoryMB, PeakMB: k.use.PeakMB, RanMs: k.use.MeasuredMs})
+	use := &k.use
+	if use.PeakMB > 0 {
+		c.sched.Measure(&k.Container, scheduler.Measurement{NowMB: use.MemoryMB, PeakMB: use.PeakMB, RanMs: use.MeasuredMs})
+	}
 }
 
 // offer tells the scheduler what a node can lend, once its containers have been reported.
 func (c *Cluster) offer(n *node, lending NodeLending) {
 	lending.Reason = clip(lending.Reason, maxOldDiagnosticsBytes)
-	n.lending = lending
+	n.lending, n.report = lending, nil
 	if n.sched == nil {
 		return
 	}
@@ -121,8 +134,6 @@ func (k *container) mbSeconds(nowMs int64) float64 {
 // it next reports it as extra.
 func (c *Cluster) promoted(k *container) {
 	c.noteBorrowing(k, Borrowing{Promoted: 1, MBSeconds: k.mbSeconds(c.nowMs)})
-	k.attempt.app.changed()
-	k.node.report = nil
 	if k.phase == Fetched {
 		k.orderPromotion()
 	}

@@ -52,7 +52,8 @@ func (n *simNode) start(id ids.Container, k Container, epoch int64) bool {
 	}
 	n.used[id], n.data[id.Attempt.App] = true, true
 	n.containers[id] = &simContainer{ReportedContainer: ReportedContainer{
-		ContainerStatus: ContainerStatus{ID: id}, Size: *k.Size, Priority: k.Priority, RequestID: k.RequestID, StartMs: k.StartMs,
+		ContainerStatus: ContainerStatus{ID: id, Extra: k.Extra},
+		Size:            *k.Size, Priority: k.Priority, RequestID: k.RequestID, StartMs: k.StartMs,
 	}}
 	if n.full && n.s.faulty {
 		n.end(id, ExitDisksFailed)
@@ -78,6 +79,7 @@ func (n *simNode) act() {
 			n.end(k.ID, 1)
 		}
 	}
+	n.measureAndEvict() // it needs no ResourceManager for that
 	if n.down {
 		return
 	}
@@ -123,6 +125,7 @@ func (n *simNode) registration() func() {
 
 func (n *simNode) heartbeat() func() {
 	h := &Heartbeat{Node: n.id, ResponseID: n.responseID, Health: Health{Unhealthy: n.unhealthy}}
+	h.Lending = n.offer()
 	var ends []*simContainer
 	for _, k := range n.sorted() {
 		if !k.endReported {
@@ -151,6 +154,7 @@ func (n *simNode) obey(reply *HeartbeatReply) {
 		return
 	}
 	n.responseID = reply.ResponseID
+	n.promote(reply.Promotions)
 	for _, id := range reply.Stop {
 		n.end(id, ExitKilledByRM)
 	}
@@ -260,6 +264,9 @@ func (m *simMaster) allocate() func() {
 	request := AllocateRequest{ResponseID: m.responseID, Progress: s.rand.Float32()}
 	if s.chance(0.5) {
 		request.Asks = []scheduler.Request{ask(s.rand.Int32N(6))}
+		if s.lends {
+			request.Asks[0].Count *= 4 // so that the nodes fill up
+		}
 		if len(s.labels.Labels) > 0 && s.chance(0.3) {
 			request.Asks[0].Label, request.Asks[0].HasLabel = s.labels.Labels[0].Name, true
 		}

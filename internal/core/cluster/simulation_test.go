@@ -71,6 +71,9 @@ type simulation struct {
 	// crashes says whether the ResourceManager crashes in this history. If not, AMs are told of every container's end.
 	crashes bool
 
+	// lends has the nodes measure their containers, offer what is idle, and evict.
+	lends bool
+
 	// reader, if set, reads the cluster at random points.
 	reader *reads.Reader
 
@@ -236,6 +239,7 @@ func (s *simulation) observe(e *Event) {
 	digest := fnv.New64()
 	digest.Write([]byte{byte(e.Kind), byte(e.Container.Seq), byte(e.Exit), byte(e.AtMs / tickMs)})
 	s.digest = s.digest*31 + digest.Sum64()
+	s.observeLending(e)
 	switch e.Kind {
 	case ContainerGranted:
 		id := e.Container.ID(e.App.ID)
@@ -431,6 +435,9 @@ func (s *simulation) submit() {
 	s.submitted++
 	app := submission(s.submitted, pick(s, s.leaves...))
 	app.SubmitMs, app.KeepContainers, app.MaxAttempts = s.nowMs, s.chance(0.5), 1+s.rand.Int32N(3)
+	if s.lends {
+		app.Type = "SPARK"
+	}
 	app.LifetimeMs = pick[int64](s, 0, 0, 0, 20*tickMs)
 	if err := s.rm.Submit(app); err != nil {
 		s.failf("%v", err)

@@ -69,6 +69,9 @@ func widen(s *simulation) {
 			Nodes:  []NodeLabel{{nodeID(2), "x"}},
 		}
 	}
+	if s.seed%5 < 2 {
+		lendIn(scheduler.ReclaimOn)(s)
+	}
 }
 
 // TestImportChangesNothing runs each history twice. In the second run the cluster is replaced by a copy of itself
@@ -106,6 +109,7 @@ func TestImportChangesNothing(t *testing.T) {
 	t.Log(seen)
 	for _, what := range []string{
 		"capacity", "fair", "fifo", "labelled", "preempted", "resized", "crash", "adopted", "trial", "paused",
+		"extra", "promoted",
 	} {
 		if seen[what] == 0 && *importHistories >= 60 {
 			t.Errorf("no history had %q", what)

@@ -25,6 +25,8 @@ type AppWait struct {
 	ID ids.App
 	scheduler.Wait
 	Start
+	// Borrowing changes as often as waits do.
+	Borrowing Borrowing `json:",omitzero"`
 }
 
 // Start is when an application's AM first registered, asked for a container and was granted one.
@@ -48,7 +50,7 @@ func ReorderWaiting(w *Waiting, from, to resource.Types) {
 func (c *Cluster) Waiting() Waiting {
 	w := Waiting{Episodes: c.sched.OpenEpisodes(), Shortages: c.sched.Shortages()}
 	for a := range c.liveApps() {
-		w.Apps = append(w.Apps, AppWait{a.Submission.ID, a.sched.Wait(), a.start})
+		w.Apps = append(w.Apps, AppWait{a.Submission.ID, a.sched.Wait(), a.start, a.Usage.Borrowing})
 	}
 	return w
 }
@@ -77,6 +79,8 @@ func (c *Cluster) ResumeWaiting(w Waiting) {
 	for _, old := range w.Apps {
 		if a := c.apps[old.ID]; a != nil && a.sched != nil {
 			a.start = old.Start
+			a.Usage.Borrowing.catchUp(old.Borrowing)
+			a.changed()
 			c.sched.ResumeWait(a.sched, old.Wait)
 			r.held = append(r.held, a)
 		}

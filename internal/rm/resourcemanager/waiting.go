@@ -99,6 +99,9 @@ func isCloseTo(stored, present *cluster.AppWait, nowMs int64) bool {
 	lacksMaster := func(w *cluster.AppWait) bool {
 		return w.Class == scheduler.Admission || w.Class == scheduler.Starting
 	}
+	if stored.Borrowing != present.Borrowing {
+		return false
+	}
 	if stored.Start != present.Start || lacksMaster(stored) || lacksMaster(present) || present.RegisteredMs == 0 {
 		return *stored == *present
 	}
