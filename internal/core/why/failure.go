@@ -129,6 +129,7 @@ func (r *Report) failure(g cluster.FailureGroup, task string) Failure {
 	}
 	f.Sentence = subject + " " + c.clause() + "."
 	f.Advice, f.Settings = c.advice()
+	r.tellEvictions(&f)
 	return f
 }
 

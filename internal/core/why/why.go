@@ -55,6 +55,7 @@ type Report struct {
 	WaitedMs  map[string]int64 `json:"waitedMs"`
 	// Reading is set if the cluster runs Hadoop's ResourceManager.
 	Reading *Reading `json:"reading,omitempty"`
+	Lending *Lending `json:"lending,omitempty"`
 
 	app *cluster.AppReport
 	// largestMB is the largest container that its queue grants, or zero if that is not known.
@@ -158,6 +159,7 @@ func App(c Cluster, id ids.App) (*Report, error) {
 		r.Sentence = w.notWaiting(times)
 	}
 	r.Notes, r.largestMB = w.notes(), w.largestMB()
+	r.explainLending(w)
 	r.explainFailures()
 	r.explainStalls(w, w.onSilentNodes())
 	return r, nil
