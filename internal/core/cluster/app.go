@@ -24,7 +24,8 @@ type app struct {
 	completed, delivered []Completion
 	held                 resource.Vector
 	state                AppState
-	stopping             int  // how many of its containers are in their nodes' stopping
+	stopping             int // how many of its containers are in their nodes' stopping
+	working              working
 	endUnstored          bool // an attempt has been cut short, and a crash would bring it back
 	AppRecord                 // without Attempts, which a report fills in
 

@@ -54,6 +54,7 @@ func (c *Cluster) checkApp(a *app, require func(bool, string, ...any)) {
 	id := a.Submission.ID
 	var held resource.Vector
 	count := 0
+	withProcess := map[bool]int32{} // by whether they are masters
 	for _, t := range a.attempts {
 		require(t.State.Final() || t == a.attempt(), "%s is not the latest attempt and is %s", t.ID, t.State)
 		for k := range t.containers.all {
@@ -61,8 +62,12 @@ func (c *Cluster) checkApp(a *app, require func(bool, string, ...any)) {
 			require(k.phase != ended && k.node.sched == k.Node, "%s has ended, or its node has gone", k.ID)
 			require(k.phase != Fetched || k.node.sweep.slot > 0 || c.config.ContainerExpiryMs == 0, "%s would never expire", k.ID)
 			held, count = held.Add(*k.size), count+1
+			if k.isWorking() {
+				withProcess[k.AM]++
+			}
 		}
 	}
+	require(a.working == working{withProcess[false], withProcess[true]}, "%s miscounts its processes", id)
 	require(held == a.held, "%s holds %v, not %v", id, held, a.held)
 	if a.sched == nil {
 		require(count == 0 && a.Outcome != "" && a.lifetime.slot+a.liveness.slot == 0, "%s has left the scheduler, and is not at rest", id)

@@ -207,6 +207,7 @@ func (c *Cluster) started(k *container) {
 	if k.phase < Running {
 		k.phase, k.beat = Running, k.node.beat-1
 		k.node.running++
+		k.countWorking(1)
 		c.appRan(k.node, k.attempt.app)
 	}
 }
@@ -285,6 +286,7 @@ func (c *Cluster) takeBack(k *container, diagnostics string) {
 // finish records the end of a container that the scheduler has let go.
 func (c *Cluster) finish(k *container, exit int32, diagnostics string, reporter *node) {
 	t, a, n, was := k.attempt, k.attempt.app, k.node, k.phase
+	k.countWorking(-1)
 	k.phase = ended
 	t.containers.remove(k)
 	a.hold(k.size, -1, c.nowMs)

@@ -277,17 +277,45 @@ type UnstartedContainer struct {
 	Phase Phase
 }
 
+// working counts an application's containers that have a process.
+type working struct{ tasks, masters int32 }
+
+func (k *container) isWorking() bool { return k.phase == Running && !k.preparing }
+
+// countWorking adds a container to its application's count, or takes it off, if it is one that counts.
+func (k *container) countWorking(by int32) {
+	switch {
+	case !k.isWorking():
+	case k.AM:
+		k.attempt.app.working.masters += by
+	default:
+		k.attempt.app.working.tasks += by
+	}
+}
+
+func (k *container) setPreparing(preparing bool) {
+	if k.preparing != preparing {
+		k.countWorking(-1)
+		k.preparing = preparing
+		k.countWorking(1)
+	}
+}
+
 // Unstarted lists an application's live containers that have no process yet, and counts the tasks that have one.
 func (v View) Unstarted(id ids.App) (unstarted []UnstartedContainer, runningTasks int) {
 	a := v.c.Scheduled(id)
 	if a == nil {
 		return nil, 0
 	}
-	for _, k := range v.c.containersOf(a.Containers()) {
-		if k.phase != Running || k.preparing {
+	working := v.c.apps[id].working
+	runningTasks = int(working.tasks)
+	// Most have none, and then no container is looked at. The latest granted are the likeliest, and tend to be last.
+	containers := a.Containers()
+	count := len(containers) - runningTasks - int(working.masters)
+	for i := len(containers); i > 0 && len(unstarted) < count; i-- {
+		k := v.c.apps[id].findContainer(containers[i-1].ID)
+		if !k.isWorking() {
 			unstarted = append(unstarted, UnstartedContainer{k.facts(), k.phase})
-		} else if !k.AM {
-			runningTasks++
 		}
 	}
 	slices.SortFunc(unstarted, func(j, k UnstartedContainer) int { return j.ID(id).Compare(k.ID(id)) })

@@ -27,9 +27,10 @@ var fates = map[string]fate{
 	"cluster.app": {
 		exported: `attempts sched ranOn failedOn completed delivered endUnstored AppRecord repeats deliveredRepeats
 			discarded state progress logs start storedAsOfMs backOff lifetime liveness write`,
-		derived: "census counted held stopping",
+		derived: "working census counted held stopping",
 		idle:    "report",
 	},
+	"cluster.working":  {derived: "tasks masters"},
 	"cluster.census":   {derived: "apps nodes usedMB usedMilliCores"},
 	"cluster.standing": {derived: "kind state starting"},
 	"cluster.backOff":  {exported: "grantedMs failures timer"},

@@ -138,7 +138,8 @@ func (c *Cluster) reported(n *node, k *container, s *ContainerStatus) {
 		if s.Extra && !k.Extra {
 			k.orderPromotion()
 		}
-		k.beat, k.preparing = n.beat, s.Preparing
+		k.beat = n.beat
+		k.setPreparing(s.Preparing)
 		n.listed++
 	}
 }

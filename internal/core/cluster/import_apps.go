@@ -182,6 +182,7 @@ func (a *app) restoreContainers(list []ExportedContainer) error {
 			if k.phase == Running {
 				k.beat = k.node.beat
 				k.node.running++
+				k.countWorking(1)
 				k.node.listed++
 				a.ranOn.add(k.node.slot)
 			}

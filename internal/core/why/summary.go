@@ -6,6 +6,7 @@ import (
 
 	"github.com/clew-project/clew/internal/core/calendar"
 	"github.com/clew-project/clew/internal/core/cluster"
+	"github.com/clew-project/clew/internal/core/ids"
 	"github.com/clew-project/clew/internal/core/resource"
 	"github.com/clew-project/clew/internal/core/scheduler"
 )
@@ -53,12 +54,19 @@ func heldUp(c Cluster) []HeldUp {
 	if ReadingOf(c) != nil { // Hadoop does not show what becomes of containers
 		return list
 	}
-	// Looking up the node of every container in the cluster is dear, and seldom needed.
-	anySilent := slices.ContainsFunc(c.Nodes(), func(n *cluster.NodeReport) bool { return n.Silent })
+	// Looking up the node of every container in the cluster is dear, so the silent nodes say whom to look at.
+	onSilent := map[ids.App]bool{}
+	for _, n := range c.Nodes() {
+		if n.Silent {
+			for _, k := range c.NodeContainers(n.ID) {
+				onSilent[k.App.ID] = true
+			}
+		}
+	}
 	for _, app := range c.RunningApps() {
 		w := newWording(c, app)
 		var silent []Stall
-		if anySilent {
+		if onSilent[app.Submission.ID] {
 			silent = w.onSilentNodes()
 		}
 		r := &Report{app: app}

@@ -20,6 +20,7 @@ type Cluster interface {
 	Summary() cluster.Summary
 	Nodes() []*cluster.NodeReport
 	Containers(ids.App) []cluster.Container
+	NodeContainers(ids.Node) []cluster.OwnedContainer
 	Unstarted(ids.App) (unstarted []cluster.UnstartedContainer, runningTasks int)
 }
 
