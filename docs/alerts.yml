@@ -46,6 +46,24 @@ groups:
           summary: "Preemption threw away {{ $value | humanizePercentage }} of the cluster's last hour."
           description: "`clew preemptions` lists the victims."
 
+      - alert: ClewEvictionsAreCostly
+        expr: >-
+          rate(clew_queue_evicted_work_seconds_total{queue="root", resource="memory-mb"}[1h])
+          / on (instance) sum by (instance) (avg_over_time(clew_queue_lent{queue="root", resource="memory-mb"}[1h])) > 0.25
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Evictions threw away {{ $value | humanizePercentage }} of the last hour's work on lent memory."
+          description: "`clew preemptions` lists them. Lower clew.reclaim.max-factor, or keep the queues that lose most off lent memory."
+
+      - alert: ClewNodesCannotLend
+        expr: clew_lending_nodes{state="cannot-enforce"} > 0 and on (instance) clew_lending_mode{mode="on"} == 1
+        for: 30m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Lending is on, and {{ $value }} nodes cannot enforce it."
+          description: "`clew lending` names them and the reason."
+
       - alert: ClewNodesDown
         expr: sum by (instance) (clew_nodes{state=~"unhealthy|lost"}) / sum by (instance) (clew_nodes{state=~"running|unhealthy|lost"}) > 0.1
         for: 10m

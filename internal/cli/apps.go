@@ -85,6 +85,7 @@ func elapsed(app client.App) string {
 // appDetail is all that the ResourceManager tells of one application.
 type appDetail struct {
 	client.App
+	appLending
 	Attempts       []client.Attempt   `json:"attempts"`
 	LiveContainers []client.Container `json:"liveContainers"`
 	Use            *status.Use        `json:"use,omitempty"`
@@ -155,6 +156,7 @@ func (d *appDetail) fill(s *sheet) {
 	}
 	s.field("Progress", formatPercent(d.Progress))
 	s.field("Allocated", fmt.Sprintf("%v in %s", d.Allocated, human.Plural(int(d.Containers), "container")))
+	d.describeLending(s)
 	s.field("Consumed", fmt.Sprintf("%d MB-seconds, %d vcore-seconds", d.MemoryMBSeconds, d.VCoreSeconds))
 	describeUse(s, d.Use)
 	s.field("Tracking URL", d.TrackingURL)
@@ -173,7 +175,7 @@ func (d *appDetail) fill(s *sheet) {
 	}
 	for _, container := range d.LiveContainers {
 		uses, peak := describeContainerUse(d.ContainerUse[container.ID.String()])
-		s.row(container.ID, container.Node, container.Size, uses, peak)
+		s.row(container.ID, container.Node, fmt.Sprint(container.Size)+d.extraMark(container.ID), uses, peak)
 	}
 	listEnded(s, d.Ended)
 }

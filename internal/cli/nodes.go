@@ -17,7 +17,8 @@ func newNodesCommand() *cobra.Command {
 		Short: "List nodes, with what is allocated on each and what is really used",
 		Long: `List nodes. MEMORY and VCORES are allocated/capacity. MEMORY-USED and CPU-USED are what the
 node measured its containers to use, the latter in cores. A SUSPENDED node gets no containers for
-now, because it fails launches or cannot be reached; HEALTH says why, and when it is tried again.`,
+now, because it fails launches or cannot be reached; HEALTH says why, and when it is tried again.
+Memory that a node has lent is no part of MEMORY: clew lending shows that, and why a node does not lend.`,
 		Example: `  clew nodes
   clew nodes --json`,
 		Args: cobra.NoArgs,

@@ -25,7 +25,7 @@ func newPreemptionsCommand() *cobra.Command {
 		Use:   "preemptions",
 		Short: "List preemptions with their cost, and each queue's time to guarantee",
 		Long: `List the containers that preemption killed, or under observe_only would have, and for whom. LOST-WORK is
-the victims' memory times how long they had run.
+the victims' memory times how long they had run. Evictions, which give lent memory back, are listed apart.
 
 Time to guarantee runs from when a queue has demand while under its guarantee until it holds the lesser of
 the two. It is measured with preemption off too. An episode that is still open counts with its length so far.`,
@@ -71,6 +71,9 @@ func listPreemptions(s *sheet, p *web.Preemptions) {
 	if p.Mode == "observe" || p.Observed.Containers > 0 {
 		s.row("  would have killed", describeCost(p.Observed))
 	}
+	if p.Evicted.Containers > 0 {
+		s.row("  evicted from lent memory", describeCost(p.Evicted))
+	}
 	if len(p.Queues) > 0 {
 		s.row()
 		s.row("QUEUE", "KILLED", "WOULD-KILL", "LOST-WORK", "GAINED", "EPISODES", "OPEN", "TO-GUARANTEE-P50", "P95", "MAX")
@@ -94,6 +97,26 @@ func listPreemptions(s *sheet, p *web.Preemptions) {
 		s.row()
 		s.row(fmt.Sprintf("%d earlier entries are summed but not listed: raise --limit.", p.Omitted))
 	}
+	listEvictions(s, p.Report)
+}
+
+func listEvictions(s *sheet, r *ledger.Report) {
+	if len(r.Evictions) == 0 {
+		return
+	}
+	s.row()
+	s.row("EVICTED", "APPLICATION", "QUEUE", "NODE", "SIZE", "RAN", "LOST-WORK")
+	for _, e := range r.Evictions {
+		for _, v := range e.Victims {
+			s.row(formatTime(time.UnixMilli(e.AtMs)), v.App, v.Queue, v.Node, formatAmounts(v.Size), formatMs(v.RanMs),
+				formatWork(e.Cost))
+		}
+	}
+	if r.Evicted.Containers > len(r.Evictions) {
+		s.row()
+		s.row(fmt.Sprintf("%d earlier evictions are summed but not listed: raise --limit.",
+			r.Evicted.Containers-len(r.Evictions)))
+	}
 }
 
 func describeCost(c ledger.Cost) string {
@@ -101,7 +124,7 @@ func describeCost(c ledger.Cost) string {
 }
 
 func formatWork(c ledger.Cost) string {
-	return formatMBSeconds(float64(c.WorkSeconds[resource.MemoryName]))
+	return human.Work(float64(c.WorkSeconds[resource.MemoryName]))
 }
 
 func entryKind(e *ledger.Entry) string {

@@ -63,13 +63,17 @@ func describeQueue(s *sheet, page *status.QueuePage) {
 
 // listQueueRows adds a last column if it is given a function for it.
 func listQueueRows(s *sheet, queues []status.Queue, last func(*status.Queue) string) {
-	row := func(extra string, cells ...any) {
+	anyLent := slices.ContainsFunc(queues, func(q status.Queue) bool { return q.Lent != nil })
+	row := func(lent, extra string, cells ...any) {
+		if anyLent {
+			cells = append(cells, lent)
+		}
 		if last != nil {
 			cells = append(cells, extra)
 		}
 		s.row(cells...)
 	}
-	row("USE", "QUEUE", "APPS", "WAITING", "ALLOCATED", "GUARANTEE", "MAXIMUM", "BORROWED", "PENDING")
+	row("LENT", "USE", "QUEUE", "APPS", "WAITING", "ALLOCATED", "GUARANTEE", "MAXIMUM", "BORROWED", "PENDING")
 	for _, q := range queues {
 		waiting, extra := 0, ""
 		for _, apps := range q.Waiting {
@@ -78,7 +82,8 @@ func listQueueRows(s *sheet, queues []status.Queue, last func(*status.Queue) str
 		if last != nil {
 			extra = last(&q)
 		}
-		row(extra, q.Path, q.Apps, waiting, memoryOf(q.Allocated), memoryOf(q.Guarantee), memoryOf(q.Maximum), memoryOf(q.Borrowed), memoryOf(q.Pending))
+		row(memoryOf(q.Lent), extra, q.Path, q.Apps, waiting, memoryOf(q.Allocated),
+			memoryOf(q.Guarantee), memoryOf(q.Maximum), memoryOf(q.Borrowed), memoryOf(q.Pending))
 	}
 }
 

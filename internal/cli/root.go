@@ -46,6 +46,7 @@ func newRoot() *cobra.Command {
 		withQueuePage(newQueuesCommand()),
 		newTopCommand(),
 		newPreemptionsCommand(),
+		newLendingCommand(),
 		newConfigCommand(),
 	)
 	addGroup(root, "Planning",

@@ -179,6 +179,9 @@ func (f *topFrame) fill(s *sheet, maxQueues int) {
 		c.Allocated[resource.VCoresName], c.Total[resource.VCoresName], c.Containers))
 	s.row(fmt.Sprintf("Apps %d running, %d accepted   Nodes %d running, %d unhealthy, %d lost", c.Apps[cluster.AppRunning], c.Apps[cluster.AppAccepted],
 		c.Nodes[cluster.NodeRunning], c.Nodes[cluster.NodeUnhealthy], c.Nodes[cluster.NodeLost]))
+	if c.Lending != nil && (c.Lending.Containers > 0 || c.Lending.WouldLendContainers > 0) {
+		s.row(c.Lending.Summary)
+	}
 	s.row()
 	listQueueRows(s, busiest(f.Queues.Queues, maxQueues), func(q *status.Queue) string { return queueBar(q, f.Queues.Total) })
 	s.row()

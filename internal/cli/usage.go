@@ -256,6 +256,10 @@ func (f *usageFlags) list(s *sheet, u *history.Usage) {
 	}
 	s.row(fmt.Sprintf("%s from %s to %s, as mean/peak", f.resource, human.Time(u.FromMs, time.Local), human.Time(u.ToMs, time.Local)))
 	header, spell := []any{"QUEUE", "DEMAND", "ALLOCATED", "USED", "PENDING", "WAITS-FOR", "GUARANTEE", "BORROWED"}, human.Short
+	anyLent := u.Lending != nil && u.Lending.Real.LentMBSeconds > 0
+	if anyLent {
+		header = append(header, "LENT")
+	}
 	if f.resource == resource.MemoryName {
 		spell = human.Memory
 	}
@@ -275,6 +279,9 @@ func (f *usageFlags) list(s *sheet, u *history.Usage) {
 		}
 		guarantee, _ := row.at(usage.Guarantee, f.resource)
 		cells := []any{row.queue, both(usage.Demand), both(usage.Allocated), both(usage.Used), both(usage.Pending), mainWait(row, f.resource), spell(guarantee), both(usage.Borrowed)}
+		if anyLent {
+			cells = append(cells, both(usage.Lent))
+		}
 		if f.step != "" {
 			s.row(append(append([]any{formatTime(time.UnixMilli(row.atMs))}, cells...), row.misses)...)
 		} else {
@@ -282,6 +289,7 @@ func (f *usageFlags) list(s *sheet, u *history.Usage) {
 			s.row(append(cells, apps, seconds)...)
 		}
 	}
+	listPastLending(s, u.Lending)
 	if len(u.SLAs) > 0 {
 		s.row()
 		s.row("SLA", "GOAL", "RESULT")
@@ -342,26 +350,30 @@ func (f *usageFlags) csvRows(u *history.Usage) [][]string {
 	}
 	number := func(n float64) string { return strings.TrimSuffix(strconv.FormatFloat(n, 'f', 2, 64), ".00") }
 	rows := [][]string{{"from", "queue", "resource", "recorded-seconds"}}
-	for m := range usage.MeasureCount {
+	for m := range usage.Lent { // which comes last
 		rows[0] = append(rows[0], m.String()+"-mean", m.String()+"-peak")
 	}
-	rows[0] = append(rows[0], "resource-seconds")
+	rows[0] = append(rows[0], "resource-seconds", "lent-mean", "lent-peak")
 	for _, row := range f.rows(u) {
 		for _, name := range u.Resources {
 			cells := []string{spellTime(row.atMs), row.queue, name, number(float64(row.coveredMs) / 1000)}
-			for m := range usage.MeasureCount {
+			for m := range usage.Lent {
 				mean, peak := row.at(m, name)
 				cells = append(cells, number(mean), number(peak))
 			}
 			allocated, _ := row.at(usage.Allocated, name)
 			if seconds := allocated * float64(row.coveredMs) / 1000; row.coveredMs == 0 {
-				clear(cells[4:]) // a gap is not a zero
 				cells = append(cells, "")
 			} else if f.step != "" {
 				cells = append(cells, number(seconds))
 			} else {
 				_, exact := accountOf(u, row.queue, name)
 				cells = append(cells, number(float64(exact)))
+			}
+			mean, peak := row.at(usage.Lent, name)
+			cells = append(cells, number(mean), number(peak))
+			if row.coveredMs == 0 {
+				clear(cells[4:]) // a gap is not a zero
 			}
 			rows = append(rows, cells)
 		}

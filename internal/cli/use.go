@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 
+	"github.com/clew-project/clew/internal/base/human"
 	"github.com/clew-project/clew/internal/record/waste"
 	"github.com/clew-project/clew/internal/web/status"
 )
@@ -17,14 +18,6 @@ func aboutIf(estimated bool) string {
 	return ""
 }
 
-func formatMBSeconds(mbSeconds float64) string {
-	gbSeconds := mbSeconds / 1024
-	if gbSeconds >= 3600 {
-		return fmt.Sprintf("%.1fGB-h", gbSeconds/3600)
-	}
-	return fmt.Sprintf("%.0fGB-s", gbSeconds)
-}
-
 func formatPart(part, whole float64) string {
 	if whole == 0 {
 		return ""
@@ -33,8 +26,8 @@ func formatPart(part, whole float64) string {
 }
 
 func describeSum(sum waste.Sum) string {
-	return fmt.Sprintf("%s%s of the %s asked for (%s)", aboutIf(sum.Estimated), formatMBSeconds(sum.UsedMBSeconds),
-		formatMBSeconds(sum.AskedMBSeconds), formatPart(sum.UsedMBSeconds, sum.AskedMBSeconds))
+	return fmt.Sprintf("%s%s of the %s asked for (%s)", aboutIf(sum.Estimated), human.Work(sum.UsedMBSeconds),
+		human.Work(sum.AskedMBSeconds), formatPart(sum.UsedMBSeconds, sum.AskedMBSeconds))
 }
 
 func (d *appDetail) takeUse(page *status.AppPage) {

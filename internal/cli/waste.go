@@ -66,7 +66,11 @@ func (f *wasteFlags) run(cmd *cobra.Command, c *webclient.Client, _ []string) er
 	if err := c.Get(cmd.Context(), "/clew/v1/waste", query, &reply); err != nil {
 		return err
 	}
-	if err := show(cmd, reply, func(s *sheet) { listWaste(s, reply.Report) }); err != nil {
+	err = show(cmd, reply, func(s *sheet) {
+		listWaste(s, reply.Report)
+		listPastLending(s, reply.Lending)
+	})
+	if err != nil {
 		return err
 	}
 	if reply.Hidden > 0 {
@@ -99,8 +103,8 @@ func listWaste(s *sheet, r *waste.Report) {
 		_, labels := wasteLabels(r.By, row)
 		about := aboutIf(row.Estimated)
 		s.row(append([]any{
-			about + formatMBSeconds(row.IdleMBSeconds), formatMBSeconds(row.AskedMBSeconds),
-			about + formatMBSeconds(row.UsedMBSeconds), about + formatPart(row.UsedMBSeconds, row.AskedMBSeconds),
+			about + human.Work(row.IdleMBSeconds), human.Work(row.AskedMBSeconds),
+			about + human.Work(row.UsedMBSeconds), about + formatPart(row.UsedMBSeconds, row.AskedMBSeconds),
 			about + formatPart(row.UsedVCoreSeconds, row.AskedVCoreSeconds),
 		}, labels...)...)
 	}

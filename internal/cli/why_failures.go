@@ -70,6 +70,7 @@ func (d *appDetail) addEnded(cmd *cobra.Command) error {
 		}
 		d.Ended = page.Ended
 		d.takeUse(&page)
+		d.takeLending(&page)
 		return err
 	})(cmd, nil)
 }

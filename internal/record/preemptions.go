@@ -30,6 +30,10 @@ func (l *recentLedger) observe(v *driver.View, events []cluster.Event) {
 		switch e := &events[i]; e.Kind {
 		case cluster.Preemption:
 			l.Add(e.Preemption)
+		case cluster.ContainerEnded:
+			if e.Evicted {
+				l.Add(ledger.EvictionOf(e))
+			}
 		case cluster.GuaranteeEpisode:
 			l.AddEpisode(*e.Episode)
 		}

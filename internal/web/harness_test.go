@@ -33,6 +33,11 @@ const capacityPrefix = "yarn.scheduler.capacity."
 
 func start(t testing.TB, overrides rig.Props) *site {
 	t.Helper()
+	return startIn(t, t.TempDir(), overrides)
+}
+
+func startIn(t testing.TB, dataDir string, overrides rig.Props) *site {
+	t.Helper()
 	settings := rig.Props{
 		"root.queues": "a,b", "root.a.capacity": "40", "root.a.maximum-capacity": "60", "root.a.user-limit-factor": "2",
 		"root.b.capacity": "60", "root.b.user-limit-factor": "2", "maximum-am-resource-percent": "1",
@@ -47,7 +52,7 @@ func start(t testing.TB, overrides rig.Props) *site {
 	load := func() (*conf.Config, error) { return config, nil }
 	s := &site{t: t, client: &http.Client{Transport: &http.Transport{}}}
 	var err error
-	s.rm, err = daemon.StartResourceManager(load, t.TempDir(), slog.New(slog.DiscardHandler))
+	s.rm, err = daemon.StartResourceManager(load, dataDir, slog.New(slog.DiscardHandler))
 	rig.Check(t, err)
 	addrs := s.rm.Addrs()
 	s.stage = play.NewStage(rig.Addresses{Client: addrs.Client, Scheduler: addrs.Scheduler, Tracker: addrs.Tracker, Admin: addrs.Admin})

@@ -1,6 +1,8 @@
 package web
 
 import (
+	"slices"
+
 	"github.com/clew-project/clew/internal/core/cluster"
 	"github.com/clew-project/clew/internal/core/ids"
 	"github.com/clew-project/clew/internal/record"
@@ -54,14 +56,16 @@ func (s *Server) listPreemptions(r *route.Request) (*Preemptions, error) {
 	reply.Report, reply.KnownSinceMs, reply.Gaps = ledger.Summarize(known.Input), known.KnownSinceMs, known.Gaps
 	if !r.Session.MayListAll() {
 		hideOthers(reply.Entries, r.Visitor.User)
+		hideOthers(reply.Evictions, r.Visitor.User)
 	}
+	listed := slices.Concat(reply.Entries, reply.Evictions) // which shares their victims
 	reply.Names, err = route.Read(r, func(v *driver.View) (map[string]string, error) {
-		return namesIn(v, reply.Entries), nil
+		return namesIn(v, listed), nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	return reply, hideContainers(r, reply.Entries)
+	return reply, hideContainers(r, listed)
 }
 
 func namesIn(v *driver.View, entries []ledger.Entry) map[string]string {

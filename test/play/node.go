@@ -20,6 +20,7 @@ import (
 
 const (
 	nodePort            = 8041
+	exitPreempted       = -102
 	exitStoppedByMaster = -105
 	exitStoppedByRM     = -106
 )
@@ -41,6 +42,7 @@ type Node struct {
 	scratch      []byte
 
 	mu       sync.Mutex
+	lending  *yarnpb.NodeLending
 	statuses map[ids.Container]*yarnpb.ContainerStatus // for the next heartbeat
 	finished []byte                                    // more of them, encoded
 }
@@ -86,6 +88,9 @@ func (n *Node) heartbeatRequest(status *yarnpb.NodeStatus) *yarnpb.NodeHeartbeat
 func (n *Node) Heartbeat(ctx context.Context) (*yarnpb.NodeHeartbeatResponse, error) {
 	status := n.status()
 	status.ContainersStatuses = n.takeStatuses()
+	n.mu.Lock()
+	status.Lending = n.lending
+	n.mu.Unlock()
 	response, err := ipc.Call(ctx, n.tracker, yarnpb.NodeHeartbeat, n.heartbeatRequest(status))
 	if err != nil {
 		return nil, err
@@ -137,6 +142,21 @@ func (n *Node) Measure(id ids.Container, use *yarnpb.ContainerUse) {
 	n.statuses[id] = &yarnpb.ContainerStatus{
 		ContainerId: yarnpb.NewContainerID(id), State: yarnpb.ContainerState_C_RUNNING.Enum(), Use: use,
 	}
+}
+
+// Offer sets what each Heartbeat says about lending. It may be called concurrently.
+func (n *Node) Offer(lending *yarnpb.NodeLending) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.lending = lending
+}
+
+// Evict ends an extra container as a node that is short of memory does.
+func (n *Node) Evict(id ids.Container) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.statuses[id] = completion(yarnpb.NewContainerID(id), exitPreempted)
+	n.statuses[id].Evicted = new(true)
 }
 
 // Finish ends a container, for the next heartbeat to report. It may be called concurrently.

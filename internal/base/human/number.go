@@ -163,6 +163,15 @@ func Memory(mb float64) string {
 	return Short(mb) + units[:1]
 }
 
+// Work spells memory times time as 40GB-s or 1.5GB-h.
+func Work(mbSeconds float64) string {
+	gbSeconds := mbSeconds / 1024
+	if gbSeconds >= 3600 {
+		return fmt.Sprintf("%.1fGB-h", gbSeconds/3600)
+	}
+	return fmt.Sprintf("%.0fGB-s", gbSeconds)
+}
+
 // Short spells a number with at most one decimal.
 func Short(n float64) string { return strings.TrimSuffix(strconv.FormatFloat(n, 'f', 1, 64), ".0") }
 

@@ -165,3 +165,14 @@ func (c *Cluster) noteLoanEnd(k *container) {
 	}
 	c.noteBorrowing(k, b)
 }
+
+// NodesByLending counts the running nodes by what they last said.
+func (v View) NodesByLending() map[LendingState]int {
+	counts := map[LendingState]int{}
+	for _, n := range v.c.nodeOrder {
+		if n.state == NodeRunning {
+			counts[n.lending.State]++
+		}
+	}
+	return counts
+}

@@ -172,6 +172,8 @@ type NodeReport struct {
 	// Lending is what it last said. Extra is what it has lent, which is no part of Allocated.
 	Lending NodeLending
 	Extra   resource.Vector
+	// ExtraContainers are among Containers.
+	ExtraContainers int
 	// Borrowing is what applications have had of its memory since this ResourceManager became active.
 	Borrowing Borrowing
 }
@@ -194,7 +196,7 @@ func (n *node) newReport() *NodeReport {
 	}
 	if n.sched != nil {
 		r.Allocated, r.Containers = n.sched.Allocated(), len(n.sched.Containers())
-		r.Extra = n.sched.Extra()
+		r.Extra, r.ExtraContainers = n.sched.Extra(), n.sched.ExtraContainers()
 	}
 	return r
 }

@@ -58,6 +58,14 @@ func (n *Node) Extra() resource.Vector {
 	return n.loans.extra.size
 }
 
+// ExtraContainers counts them.
+func (n *Node) ExtraContainers() int {
+	if n.loans == nil {
+		return 0
+	}
+	return int(n.loans.extra.count)
+}
+
 func (k *ask) isClaim() bool { return k.grows != nil && k.grows.Extra }
 
 // unmet counts the containers that an account asks for and does not have in any form.

@@ -14,6 +14,9 @@ import (
 // resource types, and then for each queue its path, whether it is a leaf, and the mean in hundredths and the
 // peak of every measure and type. All numbers are varints.
 
+// framedMeasures are those that a frame of figures has. What is lent has a stream of its own.
+const framedMeasures = int(usage.Borrowed) + 1
+
 func appendText(data []byte, text string) []byte {
 	return append(binary.AppendUvarint(data, uint64(len(text))), text...)
 }
@@ -29,7 +32,7 @@ func encodeFigures(s *usage.Series) []byte {
 		if data = append(data, 0); s.Tracks[queue].Leaf {
 			data[len(data)-1] = 1
 		}
-		for _, cell := range s.Tracks[queue].Cells {
+		for _, cell := range s.Tracks[queue].Cells[:framedMeasures*len(s.Types)] {
 			data = binary.AppendUvarint(data, uint64(math.Round(100*cell.Sum/float64(max(s.CoveredMs[0], 1)))))
 			data = binary.AppendUvarint(data, uint64(cell.Peak))
 		}
@@ -78,7 +81,7 @@ func addFigures(s *usage.Series, f *frame, keep func(queue string) bool) error {
 		if queue, leaf := d.text(), d.number() == 1; keep(queue) {
 			cells = s.Cells(queue, leaf, step)
 		}
-		for m := range int(usage.MeasureCount) {
+		for m := range framedMeasures {
 			for _, place := range places {
 				if mean, peak := d.number(), d.number(); peak > 0 && cells != nil && place >= 0 {
 					cells[m*len(s.Types)+place].Add(usage.Cell{Sum: float64(mean) / 100 * float64(lengthMs), Peak: float64(peak)})

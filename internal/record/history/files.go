@@ -27,9 +27,10 @@ import (
 // stream is a kind of record. Each has its own files, so that a query reads only what it needs.
 type stream string
 
-// The first three are kept as long as the figures, and the others as long as the detail.
+// The first four are kept as long as the figures, and the others as long as the detail.
 const (
 	figuresStream  stream = "figures"
+	lendingStream  stream = "lending"
 	accountsStream stream = "accounts"
 	gapsStream     stream = "gaps"
 	outcomesStream stream = "outcomes"
@@ -39,7 +40,9 @@ const (
 	nodesStream    stream = "nodes"
 )
 
-func (s stream) isDetail() bool { return s != figuresStream && s != accountsStream && s != gapsStream }
+func (s stream) isDetail() bool {
+	return s != figuresStream && s != lendingStream && s != accountsStream && s != gapsStream
+}
 
 // A file starts with fileMagic, and then has frames: the length and checksum of the compressed payload, the
 // period that it is about, and the payload. A process appends only to files that it created and has had no

@@ -117,6 +117,8 @@ type History struct {
 	minute               *usage.Series
 	minuteFromMs, tickMs int64
 	accountsFromMs       int64
+	// lending goes with minute.
+	lending usage.Lending
 	// used is each queue's real use as of usedAtMs.
 	used     map[string]resource.Vector
 	usedAtMs int64
@@ -186,8 +188,9 @@ func (h *History) Observe(c Cluster, events []cluster.Event) {
 
 // open is what is not in the files yet.
 type open struct {
-	nowMs  int64
-	minute *frame
+	nowMs   int64
+	minute  *frame
+	lending lendingLine
 	// accountsFromMs is where the accounts in the files end.
 	accountsFromMs int64
 }
@@ -238,6 +241,7 @@ func (h *History) tick(look func(*recorder, *open)) error {
 	h.minute.Hold(h.levels, state.nowMs, state.nowMs)
 	if look != nil {
 		state.minute, state.accountsFromMs = h.minuteFrame(), h.accountsFromMs
+		state.lending = h.minuteLending()
 	}
 	return nil
 }
@@ -269,6 +273,7 @@ func (h *History) minuteFrame() *frame {
 func (h *History) closeMinute() {
 	if h.tickMs > h.minuteFromMs {
 		h.writer.add(h.minuteFrame())
+		h.closeLending()
 	}
 }
 
@@ -283,6 +288,7 @@ func (h *History) closeAccounts(accounts []account, nowMs int64) {
 }
 
 func (h *History) store(out harvest, nowMs int64) {
+	h.lending.Add(out.lending)
 	if out.dropped {
 		h.writer.lose(h.tickMs, nowMs, "too much happened at once")
 	}

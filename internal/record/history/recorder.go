@@ -11,6 +11,7 @@ import (
 	"github.com/clew-project/clew/internal/core/resource"
 	"github.com/clew-project/clew/internal/core/scheduler"
 	"github.com/clew-project/clew/internal/record/trace"
+	"github.com/clew-project/clew/internal/record/usage"
 )
 
 const (
@@ -52,6 +53,8 @@ type recorder struct {
 	out       harvest
 
 	nextCensusMs int64
+	// observed is what has been taken of the scheduler's estimate of lending.
+	observed usage.Yield
 }
 
 // harvest is what a tick takes out of the loop.
@@ -60,6 +63,7 @@ type harvest struct {
 	ledger  []ledgerLine
 	nodes   []nodesLine
 	gaps    []trace.Gap
+	lending usage.Lending
 	dropped bool
 }
 
@@ -98,6 +102,7 @@ func (r *recorder) follow(c Cluster) {
 		r.cluster, r.apps, r.last, r.recovered = c, map[*cluster.Submission]*workload{}, nil, nil
 		r.polled, _ = c.(Polled)
 		r.loans = map[loanKey]*loan{}
+		r.observed = usage.Yield{}
 		r.nextCensusMs = c.NowMs() + censusAfterMs
 	}
 }
@@ -108,6 +113,9 @@ func (r *recorder) observe(events []cluster.Event) {
 		if e.App == nil {
 			r.observeCluster(e)
 			continue
+		}
+		if e.Evicted {
+			r.evicted(e)
 		}
 		w := r.last
 		if w == nil || w.Submission != e.App {
@@ -266,6 +274,7 @@ func (r *recorder) collect(nowMs int64) harvest {
 		r.out.nodes = append(r.out.nodes, census)
 	}
 	out := r.out
+	out.lending.Observed = r.takeObserved()
 	if r.polled != nil {
 		out.gaps = r.polled.TakeGaps()
 	}

@@ -14,11 +14,11 @@ func TestReleasedRecordsOpenWhole(t *testing.T) {
 	storedtest.Pin[Outcome](t, "outcome")
 }
 
-// A frame of figures has every measure in this order, and does not say how many there are.
+// A frame of figures has these measures in this order, and does not say how many there are.
 func TestStoredFiguresKeepTheirPositions(t *testing.T) {
 	stored := []usage.Measure{
 		usage.Demand, usage.Allocated, usage.Used, usage.Pending, usage.Admission, usage.Starting,
-		usage.Quota, usage.Placement, usage.Guarantee, usage.Borrowed, usage.MeasureCount,
+		usage.Quota, usage.Placement, usage.Guarantee, usage.Borrowed, usage.Measure(framedMeasures),
 	}
 	for position, measure := range stored {
 		if int(measure) != position {

@@ -53,7 +53,7 @@ func (h *History) dailyShares(ctx context.Context, q Query, state *open, failure
 		if !day.holds(fromMs) {
 			day.fromMs = fromMs / human.DayMs * human.DayMs
 			day.toMs = day.fromMs + human.DayMs
-			table, err := h.figures(ctx, Query{StepMs: SplitStepMs, Queue: q.Queue}, day, state)
+			table, _, err := h.figures(ctx, Query{StepMs: SplitStepMs, Queue: q.Queue}, day, state)
 			if err != nil {
 				*failure, table = err, &usage.Table{}
 			}

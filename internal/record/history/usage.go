@@ -54,6 +54,8 @@ type Usage struct {
 	Gaps     []trace.Gap  `json:"gaps,omitempty"`
 	// Split says that the accounts have their Lent and Borrowed.
 	Split bool `json:"split,omitempty"`
+	// Lending is set if anything was lent, or would have been.
+	Lending *Lending `json:"lending,omitempty"`
 	// Damaged says that some of the gaps are records that were written and cannot be read.
 	Damaged bool `json:"damaged,omitempty"`
 	// UsedIsEstimate says that some of the real use is a share of the sum that a node of Hadoop's reports.
@@ -90,7 +92,7 @@ func (h *History) Usage(ctx context.Context, q Query) (*Usage, error) {
 		return nil, err
 	}
 	file, slaErr := h.SLAs()
-	streams := []stream{accountsStream}
+	streams := []stream{accountsStream, lendingStream}
 	if file != nil {
 		streams = append(streams, outcomesStream)
 	}
@@ -106,9 +108,12 @@ func (h *History) Usage(ctx context.Context, q Query) (*Usage, error) {
 	gridMs := q.FromMs - q.FromMs%min(q.StepMs, 15*human.MinuteMs)
 	p.fromMs -= (p.fromMs - gridMs) % q.StepMs
 	u := &Usage{ToMs: p.toMs, Gaps: known.gaps, Damaged: known.damaged}
-	if u.Table, err = h.figures(ctx, q, p, state); err != nil {
+	var lent usage.Lending
+	u.Table, lent, err = h.figures(ctx, q, p, state)
+	if err != nil {
 		return nil, err
 	}
+	u.Lending = lendingOf(lent, allocatedMBSeconds(u.Table))
 	if err := h.accounts(ctx, u, q, p, state, unwritten); err != nil {
 		return nil, err
 	}
@@ -198,30 +203,38 @@ func joinGaps(gaps []trace.Gap, p period) (joined []trace.Gap) {
 	return joined
 }
 
-func (h *History) figures(ctx context.Context, q Query, p period, state *open) (*usage.Table, error) {
+func (h *History) figures(
+	ctx context.Context, q Query, p period, state *open,
+) (_ *usage.Table, lent usage.Lending, err error) {
 	if (p.toMs-p.fromMs)/q.StepMs >= maxSteps {
-		return nil, ErrTooMuch
+		return nil, lent, ErrTooMuch
 	}
 	series := usage.NewSeries(h.types, p.fromMs, q.StepMs, maxSteps)
+	keep := func(queue string) bool { return queue == "root" || q.wants(queue) }
 	add := func(f *frame) error {
 		if !p.holds(f.fromMs) {
 			return nil
 		}
-		return addFigures(series, f, func(queue string) bool { return queue == "root" || q.wants(queue) })
+		return addFigures(series, f, keep)
 	}
-	err := h.writer.dir.scan(ctx, figuresStream, p, func(f *frame) error {
+	err = h.writer.dir.scan(ctx, figuresStream, p, func(f *frame) error {
 		if f.toMs > state.minute.fromMs {
 			return nil // closed since, and counted below
 		}
 		return add(f)
 	})
-	if err = cmp.Or(err, add(state.minute)); err != nil {
-		return nil, err
+	lent, lentErr := h.scanLending(ctx, p, state, func(fromMs int64, queue *lentQueue) {
+		if keep(queue.Queue) {
+			queue.addTo(series, fromMs)
+		}
+	})
+	if err = cmp.Or(err, lentErr, add(state.minute)); err != nil {
+		return nil, lent, err
 	}
 	if series.Step(max(p.toMs-1, p.fromMs)); series.StepMs != q.StepMs && q.Steps == 0 {
-		return nil, ErrTooMuch
+		return nil, lent, ErrTooMuch
 	}
-	return series.Table(), nil
+	return series.Table(), lent, nil
 }
 
 func (h *History) accounts(ctx context.Context, u *Usage, q Query, p period, state *open, unwritten []account) error {
@@ -292,7 +305,7 @@ func (h *History) Peak(ctx context.Context, fromMs, lengthMs int64) (peakFromMs,
 	}
 	const stepMs = 15 * human.MinuteMs
 	fromMs = max(fromMs, state.nowMs-h.writer.settings.KeepDetail.Milliseconds()) / stepMs * stepMs
-	table, err := h.figures(ctx, Query{StepMs: stepMs, Queue: "."}, period{fromMs, state.nowMs + 1}, state)
+	table, _, err := h.figures(ctx, Query{StepMs: stepMs, Queue: "."}, period{fromMs, state.nowMs + 1}, state)
 	if err != nil {
 		return 0, 0, err
 	}

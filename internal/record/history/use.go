@@ -43,7 +43,7 @@ func (h *History) realUse(apps []*workload, sinceMs int64) map[string]resource.V
 func (h *History) addUsed(levels []usage.Level) {
 	for i := range levels {
 		amounts := &levels[i].Amounts
-		if !amounts[usage.Allocated].IsZero() {
+		if !amounts[usage.Allocated].IsZero() || !amounts[usage.Lent].IsZero() {
 			amounts[usage.Used] = h.used[levels[i].Queue]
 		}
 	}
@@ -100,6 +100,8 @@ func (r *recorder) knownRuns() (runs []knownRun) {
 // Waste is a waste.Report, and what it may lack.
 type Waste struct {
 	*waste.Report
+	// Lending is the whole cluster's, if anything was lent or would have been.
+	Lending *Lending `json:"lending,omitempty"`
 	// Gaps are where damaged files or lost records leave applications out.
 	Gaps []trace.Gap `json:"gaps,omitempty"`
 }
@@ -135,7 +137,11 @@ func (h *History) Waste(ctx context.Context, q waste.Query) (*Waste, error) {
 	if err != nil {
 		return nil, err
 	}
-	answer := &Waste{Report: tally.Report(), Gaps: gaps}
+	lent, err := h.scanLending(ctx, period{q.FromMs, q.ToMs}, state, func(int64, *lentQueue) {})
+	if err != nil {
+		return nil, err
+	}
+	answer := &Waste{Report: tally.Report(), Lending: lendingOf(lent, 0), Gaps: gaps}
 	if len(gaps) > 0 {
 		answer.WithdrawAdvice("history is damaged, and may lack a run with a higher peak")
 	}

@@ -35,6 +35,10 @@ type Report struct {
 	Queues   []*QueueReport `json:"queues"`
 	Entries  []Entry        `json:"entries"`
 	Omitted  int            `json:"omittedEntries"`
+	// Evicted sums the extra containers that gave lent memory back, and Evictions lists the latest. They are in none
+	// of the figures above.
+	Evicted   Cost    `json:"evicted"`
+	Evictions []Entry `json:"evictions,omitempty"`
 }
 
 // Cost sums victims.
@@ -53,6 +57,7 @@ type QueueReport struct {
 	Queue    string `json:"queue"`
 	Killed   Cost   `json:"killed"`
 	Observed Cost   `json:"observed"`
+	Evicted  Cost   `json:"evicted"`
 	// Gained counts the containers that preemption made room for.
 	Gained int `json:"gained"`
 	// TimeToGuaranteeMs includes the episodes that are still open, of which there are OpenEpisodes.
@@ -113,14 +118,19 @@ func Summarize(in Input) *Report {
 	for i := range slices.Backward(in.Records) {
 		r := &in.Records[i]
 		key := [2]int64{r.ID, r.AtMs}
-		if !seen[key] && (r.AtMs >= in.SinceMs || r.Open) && s.involves(r) {
+		isLatest := !seen[key] || r.Reason == ForEviction
+		if isLatest && (r.AtMs >= in.SinceMs || r.Open) && s.involves(r) {
 			records = append(records, r)
 		}
-		seen[key] = true
+		seen[key] = seen[key] || r.Reason != ForEviction
 	}
 	slices.SortStableFunc(records, func(a, b *scheduler.PreemptionRecord) int { return cmp.Compare(b.AtMs, a.AtMs) })
 	for _, r := range records {
-		s.addRecord(r)
+		if r.Reason == ForEviction {
+			s.addEviction(r)
+		} else {
+			s.addRecord(r)
+		}
 	}
 	s.addEpisodes(in.Episodes, 0)
 	s.addEpisodes(in.Open, 1)
@@ -162,7 +172,12 @@ func (s *summary) addRecord(r *scheduler.PreemptionRecord) {
 	}
 }
 
-func partyOf(p scheduler.Party) Party { return Party{p.App.String(), p.User, p.Queue} }
+func partyOf(p scheduler.Party) Party {
+	if p == (scheduler.Party{}) {
+		return Party{}
+	}
+	return Party{p.App.String(), p.User, p.Queue}
+}
 
 func (s *summary) entry(r *scheduler.PreemptionRecord) Entry {
 	e := Entry{
@@ -194,11 +209,13 @@ func (s *summary) addEpisodes(episodes []scheduler.Episode, open int) {
 func (s *summary) finish() *Report {
 	s.Killed.name(s.Types)
 	s.Observed.name(s.Types)
+	s.Evicted.name(s.Types)
 	s.Queues = []*QueueReport{}
 	for _, path := range slices.Sorted(maps.Keys(s.queues)) {
 		q := s.queues[path]
 		q.Killed.name(s.Types)
 		q.Observed.name(s.Types)
+		q.Evicted.name(s.Types)
 		q.TimeToGuaranteeMs = q.times.Summary()
 		s.Queues = append(s.Queues, q)
 	}

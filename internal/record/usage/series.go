@@ -26,11 +26,15 @@ const (
 	Placement
 	Guarantee
 	Borrowed
+	Lent // held by extra containers, and no part of Allocated
 	MeasureCount
 )
 
 func (m Measure) String() string {
-	return [...]string{"demand", "allocated", "used", "pending", "admission", "starting", "quota", "placement", "guarantee", "borrowed"}[m]
+	return [...]string{
+		"demand", "allocated", "used", "pending", "admission", "starting", "quota", "placement", "guarantee",
+		"borrowed", "lent",
+	}[m]
 }
 
 // Level is a queue's figures at one moment, over all partitions. The root's guarantee is the whole cluster.
@@ -51,6 +55,7 @@ func Read(s scheduler.View, levels []Level) []Level {
 		a := &levels[len(levels)-1].Amounts
 		a[Demand], a[Allocated], a[Pending] = total.Demand, total.Allocated, total.Pending
 		a[Guarantee], a[Borrowed] = guarantee, scheduler.Borrowed(total.Allocated, guarantee)
+		a[Lent] = total.Extra
 		if total.PendingContainers > 0 {
 			byClass := s.PendingByClass(q)
 			copy(a[Admission:Placement+1], byClass[scheduler.Admission:])

@@ -15,6 +15,7 @@ import (
 	"github.com/clew-project/clew/internal/hadoop/ipc"
 	"github.com/clew-project/clew/internal/queues/placement"
 	"github.com/clew-project/clew/internal/record/driver"
+	"github.com/clew-project/clew/internal/record/ledger"
 )
 
 // Counters are what has happened at and below a queue since this ResourceManager became active.
@@ -25,6 +26,9 @@ type Counters struct {
 	Released int64
 
 	Preempted, WouldBePreempted Losses
+	// Extra counts the grants of lent memory. Promoted and Evicted are among them.
+	Extra, Promoted int64
+	Evicted         Losses
 	// TimeToGuarantee has the episodes that have ended.
 	TimeToGuarantee Histogram
 }
@@ -108,9 +112,14 @@ func (r *Recorder) Observe(v *driver.View, events []cluster.Event) {
 			if e.Container.AM {
 				r.masterAllocated(v, e)
 			}
+			if e.Container.Extra {
+				r.count(e.Queue, func(c *Counters) { c.Extra++ })
+			}
 		case cluster.ContainerEnded:
 			release = e
-			if e.Exit == cluster.ExitPreempted {
+			if e.Evicted {
+				r.countVictims(ledger.EvictionOf(e))
+			} else if e.Exit == cluster.ExitPreempted {
 				r.last.Preemption.set(e)
 			}
 			for q := leaf; q != nil; q = q.parent {
@@ -167,6 +176,8 @@ func (r *Recorder) observeRare(e *cluster.Event) {
 		timeMaster(&r.masters.Launched, e.Report, e.AtMs)
 	case cluster.MasterRegistered:
 		timeMaster(&r.masters.Registered, e.Report, e.AtMs)
+	case cluster.ContainerPromoted:
+		r.count(e.Queue, func(c *Counters) { c.Promoted++ })
 	case cluster.Preemption:
 		r.countVictims(e.Preemption)
 	case cluster.GuaranteeEpisode:
@@ -219,6 +230,8 @@ func (r *Recorder) countVictims(record *scheduler.PreemptionRecord) {
 			losses := &c.Preempted
 			if record.Observed {
 				losses = &c.WouldBePreempted
+			} else if record.Reason == ledger.ForEviction {
+				losses = &c.Evicted
 			}
 			losses.Containers++
 			losses.Size = losses.Size.Add(victim.Size)

@@ -45,7 +45,7 @@ func describeNode(n *cluster.NodeReport) bean {
 	if n.State == cluster.NodeUnhealthy {
 		return b
 	}
-	b["NumContainers"] = n.Containers
+	b["NumContainers"] = n.Containers - n.ExtraContainers
 	b["UsedMemoryMB"] = n.Allocated[resource.Memory]
 	b["AvailableMemoryMB"] = 0
 	if n.State == cluster.NodeRunning {

@@ -45,8 +45,9 @@ func (m *Metrics) Routes() []route.Route {
 // state is what both formats are made of.
 type state struct {
 	*figures.Cluster
-	root *figures.Queue
-	apps map[string]figures.AppCounts
+	root    *figures.Queue
+	lending *figures.Lending
+	apps    map[string]figures.AppCounts
 }
 
 // read returns nil on a standby.
@@ -57,6 +58,7 @@ func (m *Metrics) read(r *route.Request) (*state, error) {
 		return &state{
 			Cluster: m.recorder.Cluster(v),
 			root:    m.recorder.Queues(v, v.Scheduler().Queue("root"), figures.Waits),
+			lending: figures.LendingOf(v),
 		}, nil
 	})
 	if !r.Driver.Active() {
@@ -83,6 +85,9 @@ func (m *Metrics) prometheus(r *route.Request) error {
 			Sample(promtext.OneIf(r.Health().StoreErr() != nil))
 		writeCluster(w, s)
 		writeWindows(w, s)
+		if s.lending != nil {
+			writeLending(w, s.lending)
+		}
 		writeQueues(w, s, m.maxQueues)
 		for _, source := range m.sources {
 			source(r, w)

@@ -34,6 +34,9 @@ func writeQueues(out *Writer, s *state, limit int) {
 	w.writeWaits()
 	w.writeCounts()
 	w.writePreemption()
+	if s.lending != nil {
+		w.writeLoans()
+	}
 }
 
 func (w *queueWriter) each(write func(q *figures.Queue)) {

@@ -30,6 +30,8 @@ type App struct {
 	Containers int              `json:"containers"`
 	Allocated  resource.Amounts `json:"allocated"`
 	Pending    resource.Amounts `json:"pending"`
+	// Lent is the part of Allocated that runs on lent memory.
+	Lent resource.Amounts `json:"lent,omitempty"`
 
 	// WaitClass is set while it waits, for the reason in Why.
 	WaitClass   string `json:"waitClass,omitempty"`
@@ -154,6 +156,7 @@ func appRow(r *route.Request, a listedApp, sentence string) App {
 		ID: s.ID, Name: s.Name, Type: s.Type, User: s.User, Queue: a.Queue, State: a.State, Progress: a.Progress, SubmitMs: s.SubmitMs,
 		Containers: a.Containers, Allocated: types.Amounts(a.Allocated), Pending: types.Amounts(a.Pending),
 	}
+	row.Lent = lentAmounts(types, a.Extra)
 	row.FinalStatus, row.FinishMs = a.Result()
 	if a.class != scheduler.NotWaiting {
 		if row.WaitClass, row.WaitSinceMs, row.Why = a.class.String(), a.waitSinceMs, sentence; !r.Session.MayView(a.AppReport) {
@@ -172,6 +175,8 @@ type AppPage struct {
 	ExpiresMs int64            `json:"expiresMs"`
 	Seconds   resource.Amounts `json:"resourceSeconds"`
 	Preempted int              `json:"preemptedContainers"`
+	// Borrowing counts the evicted containers, which are not among the preempted.
+	Borrowing Borrowing `json:"borrowing,omitzero"`
 	// HasPage is set if /proxy/ leads to a page of the application's own.
 	HasPage   bool `json:"hasPage"`
 	MayView   bool `json:"mayView"`
@@ -209,6 +214,8 @@ type Container struct {
 	Size    resource.Amounts `json:"size"`
 	StartMs int64            `json:"startMs"`
 	Master  bool             `json:"master"`
+	// Extra marks one that runs on lent memory.
+	Extra bool `json:"extra,omitempty"`
 	// Use is on an application's page, once the container's node has reported any.
 	Use *ContainerUse `json:"use,omitempty"`
 }
@@ -216,7 +223,7 @@ type Container struct {
 func containerRow(types resource.Types, app *cluster.Submission, k *cluster.Container) Container {
 	return Container{
 		ID: k.ID(app.ID), App: app.ID, Name: app.Name, User: app.User, Node: k.Node.ID,
-		Size: types.Amounts(*k.Size), StartMs: k.StartMs, Master: k.AM,
+		Size: types.Amounts(*k.Size), StartMs: k.StartMs, Master: k.AM, Extra: k.Extra,
 	}
 }
 
@@ -258,6 +265,7 @@ func appPage(r *route.Request) (*AppPage, error) {
 	types := r.Driver.Types()
 	page.App, page.Seconds, page.HasPage = appRow(r, a, sentence), types.Amounts(a.ResourceSeconds(page.NowMs)), proxy.HasOwnPage(r.App)
 	page.Preempted = a.Usage.PreemptedMasters + a.Usage.PreemptedTasks
+	page.Borrowing = borrowingOf(a.Usage.Borrowing)
 	if viewer {
 		page.Diagnostics, page.Attempts, page.Asks = a.Diagnostics, attemptRows(a.Attempts), askRows(types, asks)
 		page.Ended = endedOf(r.App)

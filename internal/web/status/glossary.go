@@ -53,6 +53,7 @@ func (g *glossary) sections() []Section {
 	default:
 		sections = []Section{{"Use now", slices.Concat(g.use(), g.demand())}, {"Limits on one container or application", g.singleLimits()}}
 	}
+	sections = slices.Insert(sections, 1, Section{"Lending", g.lending()})
 	return slices.DeleteFunc(g.withWindows(sections), func(s Section) bool { return len(s.Figures) == 0 })
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/clew-project/clew/internal/core/resource"
 	"github.com/clew-project/clew/internal/core/why"
 	"github.com/clew-project/clew/internal/record/driver"
+	"github.com/clew-project/clew/internal/web/figures"
 	"github.com/clew-project/clew/internal/web/route"
 )
 
@@ -33,6 +34,7 @@ type Node struct {
 	Total      resource.Amounts   `json:"total"`
 	Allocated  resource.Amounts   `json:"allocated"`
 	Used       map[string]float32 `json:"used"`
+	Lending    *NodeLending       `json:"lending,omitempty"`
 }
 
 // Nodes is a page of nodes, those in trouble first.
@@ -48,7 +50,7 @@ func nodeRow(types resource.Types, n *cluster.NodeReport) Node {
 		ID: n.ID, State: n.State, Silent: n.Silent, HeardMs: n.HeardMs, Rack: n.Rack, Partition: n.Label, Version: n.Version,
 		Health: why.NodeHealth(n), Suspended: n.Strangers > 0 || n.Trouble != nil && n.Trouble.Suspended,
 		Web: webOf(n.ID, n.HTTPPort), Containers: n.Containers, Total: types.Amounts(n.Total), Allocated: types.Amounts(n.Allocated),
-		Apps: n.Apps, DrainDeadlineMs: n.DrainDeadlineMs(),
+		Apps: n.Apps, DrainDeadlineMs: n.DrainDeadlineMs(), Lending: nodeLendingOf(types, n),
 		Used: map[string]float32{resource.MemoryName: float32(n.ContainerUse.MemoryMB), resource.VCoresName: n.ContainerUse.CPU},
 	}
 }
@@ -68,6 +70,10 @@ func trouble(n *cluster.NodeReport) int {
 }
 
 func listNodes(r *route.Request) (*Nodes, error) {
+	lending := cluster.LendingState(r.Query.Get("lending"))
+	if lending != "" && lending != notLending && !slices.Contains(figures.LendingStates, lending) {
+		return nil, route.BadRequest("lending takes %s or one of %s", notLending, figures.LendingStates)
+	}
 	var nowMs int64
 	nodes, err := route.Read(r, func(v *driver.View) ([]*cluster.NodeReport, error) {
 		nowMs = v.NowMs()
@@ -79,6 +85,9 @@ func listNodes(r *route.Request) (*Nodes, error) {
 	reply, words, wanted := &Nodes{Counts: map[cluster.NodeState]int{}, Nodes: []Node{}}, searchOf(r), cluster.NodeState(r.Query.Get("state"))
 	nodes = slices.DeleteFunc(nodes, func(n *cluster.NodeReport) bool {
 		if !words.finds(func() []string { return []string{n.ID.String(), n.Rack, n.Label, why.NodeHealth(n)} }) {
+			return true
+		}
+		if !hasLendingState(n, lending) {
 			return true
 		}
 		reply.Counts[n.State]++

@@ -26,6 +26,8 @@ type Queue struct {
 	Allocated resource.Amounts `json:"allocated"`
 	Borrowed  resource.Amounts `json:"borrowed"`
 	Pending   resource.Amounts `json:"pending"`
+	// Lent is what its extra containers hold, which is no part of Allocated.
+	Lent resource.Amounts `json:"lent,omitempty"`
 
 	// Binding is the resource type that it has most of, for its guarantee, among those that the scheduler counts.
 	Binding string `json:"binding"`
@@ -111,7 +113,7 @@ func queueRow(config *scheduler.Config, q *figures.Queue, p *figures.Partition) 
 		Binding: binding(config, cmp.Or(p.Allocated, p.Pending), cmp.Or(p.Guarantee, p.Total)),
 		Path:    q.Path, Depth: strings.Count(q.Path, "."), Leaf: q.Leaf, Dynamic: q.Dynamic, State: q.State(),
 		Guarantee: types.Amounts(p.Guarantee), Maximum: types.Amounts(p.Maximum.Min(p.Total)), Allocated: types.Amounts(p.Allocated),
-		Borrowed: types.Amounts(p.Borrowed), Pending: types.Amounts(p.Pending),
+		Borrowed: types.Amounts(p.Borrowed), Pending: types.Amounts(p.Pending), Lent: lentAmounts(types, p.Extra),
 		Containers: p.AllocatedContainers, Apps: q.Apps, Waiting: map[string]int{}, StarvedSinceMs: p.StarvedSinceMs,
 	}
 	for class, apps := range q.Waiting {

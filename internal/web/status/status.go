@@ -66,12 +66,18 @@ type Cluster struct {
 	Apps  map[cluster.AppState]int  `json:"apps"`
 	Nodes map[cluster.NodeState]int `json:"nodes"`
 
+	// Lending is absent where Reading is set.
+	Lending *Lending `json:"lending,omitempty"`
 	// Reading is set if the cluster runs Hadoop's ResourceManager.
 	Reading *why.Reading `json:"reading,omitempty"`
 }
 
 func (a api) cluster(r *route.Request) (*Cluster, error) {
-	c, err := route.Read(r, func(v *driver.View) (*figures.Cluster, error) { return a.recorder.Cluster(v), nil })
+	var lending *figures.Lending
+	c, err := route.Read(r, func(v *driver.View) (*figures.Cluster, error) {
+		lending = figures.LendingOf(v)
+		return a.recorder.Cluster(v), nil
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +89,7 @@ func (a api) cluster(r *route.Request) (*Cluster, error) {
 		Apps: map[cluster.AppState]int{
 			cluster.AppAccepted: c.Accepted, cluster.AppRunning: c.Running, cluster.AppFinished: c.Finished, cluster.AppFailed: c.Failed, cluster.AppKilled: c.Killed,
 		},
-		Nodes: c.Nodes, Reading: c.Reading,
+		Nodes: c.Nodes, Reading: c.Reading, Lending: lendingOf(types, lending),
 	}
 	if err := r.Health().StoreErr(); err != nil {
 		reply.StoreError = err.Error()

@@ -64,16 +64,17 @@ func (d *document) node(n *cluster.NodeReport) {
 	d.long("lastHealthUpdate", n.Health.AtMs)
 	d.text("version", n.Version)
 	d.text("healthReport", why.NodeHealth(n))
-	d.int("numContainers", n.Containers)
+	d.int("numContainers", n.Containers-n.ExtraContainers)
 	d.long("usedMemoryMB", n.Allocated[resource.Memory])
 	d.long("availMemoryMB", available[resource.Memory])
 	d.long("usedVirtualCores", n.Allocated[resource.VCores])
 	d.long("availableVirtualCores", available[resource.VCores])
 	d.float("memUtilization", 100*float32(n.NodeUse.MemoryMB)/float32(cmp.Or(n.Physical[resource.Memory], n.Total[resource.Memory])))
 	d.float("cpuUtilization", 100*n.NodeUse.CPU/float32(max(n.Physical[resource.VCores], 1)))
-	for _, opportunistic := range [...]string{"numRunningOpportContainers", "usedMemoryOpportGB", "usedVirtualCoresOpport", "numQueuedContainers"} {
-		d.long(opportunistic, 0)
-	}
+	d.int("numRunningOpportContainers", n.ExtraContainers)
+	d.long("usedMemoryOpportGB", n.Extra[resource.Memory]/1024)
+	d.long("usedVirtualCoresOpport", n.Extra[resource.VCores])
+	d.long("numQueuedContainers", 0)
 	if n.Label != "" {
 		d.texts("nodeLabels", []string{n.Label})
 	}

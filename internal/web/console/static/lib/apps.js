@@ -3,6 +3,7 @@
 import {observing, path} from './api.js';
 import {h} from './dom.js';
 import {amounts, duration, time} from './format.js';
+import {extraBadge, lentText} from './lending.js';
 import {andMore, appLink, badge, classBadge, nodeLink, queueLink, stateBadge, table, twoLines} from './parts.js';
 import {presentUse} from './use.js';
 
@@ -19,7 +20,7 @@ export function appTable(page, ifNone, paged) {
     ['User and queue', app => twoLines(app.user, queueLink(app.queue)), 'wide'],
     ['State', appState],
     ['Waits for', waits, 'grow tuck'],
-    ['Holds', app => app.containers > 0 && amounts(app.allocated), 'num wide'],
+    ['Holds', app => app.containers > 0 && [amounts(app.allocated), app.lent && h('div.sub', lentText(app))], 'num wide'],
     ['Age', app => twoLines(duration((app.finishMs || page.nowMs) - app.submitMs), time(app.submitMs)), 'num wide'],
   ], page.apps, ifNone), !paged && andMore(page.total - page.apps.length)];
 }
@@ -29,7 +30,7 @@ export const logsLink = (app, container) => !observing && h('a', {href: path`#/a
 
 /** @param {any[]} containers @param {number} nowMs @param {'node' | 'app'} by the column that tells them apart */
 export const containerTable = (containers, nowMs, by) => table([
-  ['Container', k => [h('span.id', k.id), k.master && badge('plain', 'AM', 'ApplicationMaster')]],
+  ['Container', k => [h('span.id', k.id), k.master && badge('plain', 'AM', 'ApplicationMaster'), extraBadge(k)]],
   by === 'node' ? ['Node', k => nodeLink(k.node), 'grow wide'] : ['Application', k => twoLines(h('span.name', appLink(k.app, k.name)), k.user), 'grow'],
   ['Size', k => amounts(k.size), 'num wide'],
   containers.some(k => k.use) && ['Uses', k => k.use && presentUse(k.use), 'num'],

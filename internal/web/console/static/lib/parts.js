@@ -101,11 +101,11 @@ const orDash = cell => cell || h('span.faint', '–');
 
 /** @typedef {[value: string, text: Child, count?: number]} Option */
 
-/** @param {string} name the query parameter @param {Option[]} options the first is the default */
-export function choice(name, options) {
-  const chosen = here().query[name] ?? options[0][0];
-  return h('nav.choice', options.map(([value, text, count], i) =>
-    h('a', {href: withQuery({[name]: i ? value : ''}), 'aria-current': value === chosen && 'true'}, text, count !== undefined && h('span.count', number(count)))));
+/** @param {string} name the query parameter @param {Option[]} options @param {string} [usual] the default */
+export function choice(name, options, usual = options[0][0]) {
+  const chosen = here().query[name] ?? usual;
+  return h('nav.choice', options.map(([value, text, count]) =>
+    h('a', {href: withQuery({[name]: value === usual ? '' : value}), 'aria-current': value === chosen && 'true'}, text, count !== undefined && h('span.count', number(count)))));
 }
 
 /** @param {string} placeholder */

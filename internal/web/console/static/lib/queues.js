@@ -2,7 +2,7 @@
 
 import {path, queryString} from './api.js';
 import {h} from './dom.js';
-import {amount, duration, quantity} from './format.js';
+import {MEMORY, amount, duration, memory, quantity} from './format.js';
 import {badge, choice, classBadge, span, stateBadge, table} from './parts.js';
 
 /** @typedef {any} Queue a row of /clew/v1/queues */
@@ -51,6 +51,7 @@ export function queueTable(tree, rows, {type, most, own, indent}) {
     ['Queue', name],
     ['Use', queue => queueBar(queue, typeOf(queue), own ? ownScale(queue, typeOf(queue)) : tree.total[typeOf(queue)]), 'grow'],
     ['Allocated', figure('allocated'), 'num'],
+    rows.some(queue => queue.lent) && ['On lent memory', queue => queue.lent && memory(queue.lent[MEMORY]), 'num wide'],
     ['Guarantee', figure('guarantee'), 'num wide'],
     ['Maximum', figure('maximum'), 'num wide'],
     ['Pending', figure('pending'), 'num wide'],

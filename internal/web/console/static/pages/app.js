@@ -4,6 +4,7 @@ import {ask} from '../lib/dialogs.js';
 import {h} from '../lib/dom.js';
 import {endedCard, troubleCards} from '../lib/failures.js';
 import {MEMORY, amounts, duration, memory, number, percent, plural, time, work} from '../lib/format.js';
+import {borrowingFacts, lentText} from '../lib/lending.js';
 import {card, facts, heading, meter, needsName, nodeLink, queueLink, stateBadge, table, tile, tiles} from '../lib/parts.js';
 import {useCard} from '../lib/use.js';
 import {waitedBar, whyCard} from '../lib/why.js';
@@ -28,7 +29,8 @@ const actions = app => !observing && [
 function figures(app, why) {
   const waitedMs = Object.values(why.waitedMs).reduce((sum, ms) => sum + ms, 0);
   return tiles(
-    !app.finishMs && tile('Holds', memory(app.allocated[MEMORY]), `${plural(app.containers, 'container')} · ${plural(app.allocated.vcores, 'vcore')}`),
+    !app.finishMs && tile('Holds', memory(app.allocated[MEMORY]),
+      [plural(app.containers, 'container'), plural(app.allocated.vcores, 'vcore'), lentText(app)].filter(Boolean).join(' · ')),
     !app.finishMs && tile('Asks for', memory(app.pending[MEMORY]), plural(app.pending.vcores, 'vcore')),
     tile(app.finishMs ? 'Took' : 'Age', duration((app.finishMs || app.nowMs) - app.submitMs),
       app.finishMs ? `ended ${time(app.finishMs)}` : [meter(app.progress, 1), `${percent(app.progress)} done, by its own report`]),
@@ -73,6 +75,7 @@ export default {
         ['User', app.user], ['Queue', queueLink(app.queue)], ['Type', app.type], ['Priority', app.priority], ['Submitted', time(app.submitMs)],
         ['Lifetime ends', app.expiresMs > 0 && time(app.expiresMs)], ['Tags', app.tags?.join(', ')],
         ['Preempted', app.preemptedContainers > 0 && plural(app.preemptedContainers, 'container')],
+        ...borrowingFacts(app.borrowing),
       ])),
       app.mayView ? viewersParts(app) : needsName(observing
         ? 'Diagnostics and containers are for its owner and administrators.'

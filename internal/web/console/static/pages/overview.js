@@ -2,6 +2,7 @@ import {get, path} from '../lib/api.js';
 import {appTable} from '../lib/apps.js';
 import {h} from '../lib/dom.js';
 import {amount, amounts, duration, number, plural, sentenceCase, typeName, typesOf} from '../lib/format.js';
+import {lendingCard} from '../lib/lending.js';
 import {andMore, badge, card, classBadge, empty, heading, meter, notice, queueLink, tile, tiles} from '../lib/parts.js';
 import {legend, queueTable} from '../lib/queues.js';
 
@@ -61,6 +62,7 @@ export default {
       waiting.heldUp.length > 0 && card('Running, but held up', [waiting.heldUp.slice(0, shownRows).map(heldUpRow), andMore(waiting.heldUp.length - shownRows)]),
       card('Waiting now', waiting.apps ? [waiting.groups.slice(0, shownRows).map(waitRow), andMore(waiting.groups.length - shownRows)] : empty('Nothing is waiting for the scheduler.'),
         waiting.apps > 0 && h('a', {href: '#/apps?state=waiting&sort=wait'}, plural(waiting.apps, 'waiting application'))),
+      lendingCard(cluster.lending),
       card(leaves.length > shownRows ? 'Busiest queues' : 'Queues', queueTable(tree, leaves, {most: shownRows}), [legend(), h('a', {href: '#/queues'}, 'All queues')]),
       card('Largest applications', appTable(apps, 'No application is running.'), h('a', {href: '#/apps'}, 'All applications')),
     ];

@@ -1,7 +1,7 @@
 import {get} from '../lib/api.js';
 import {h} from '../lib/dom.js';
 import {amounts, duration, number, plural, time, work} from '../lib/format.js';
-import {andMore, appLink, badge, card, choice, heading, notice, queueLink, table, tile, tiles, twoLines} from '../lib/parts.js';
+import {andMore, appLink, badge, card, choice, heading, nodeLink, notice, queueLink, table, tile, tiles, twoLines} from '../lib/parts.js';
 import {withQuery} from '../lib/router.js';
 
 const hourMs = 3600000;
@@ -25,6 +25,7 @@ function queueTable(queues) {
     ['Killed', queue => queue.killed.containers, 'num wide'],
     ['Would be killed', queue => queue.observed.containers, 'num wide'],
     ['Work lost', queue => queue.killed.containers > 0 && work(queue.killed.workSeconds), 'num wide'],
+    queues.some(queue => queue.evicted.containers > 0) && ['Evicted', queue => queue.evicted.containers, 'num wide'],
   ], queues, 'No queue has had to wait for its guarantee in this period.');
 }
 
@@ -50,6 +51,16 @@ const ledgerTable = ({entries, names}) => table([
   ['Work lost', entry => work(entry.cost.workSeconds), 'num wide'],
 ], entries, 'Nothing was preempted in this period.', {key: entryKey});
 
+/** @param {{evictions: any[], evicted: {containers: number}, names: Record<string, string>}} report */
+const evictionCard = ({evictions, evicted, names}) => card('Evictions', [table([
+  ['When', entry => time(entry.atMs)],
+  ['Application', ({victims: [victim]}) => twoLines(partyLink(victim, names), queueLink(victim.queue)), 'grow'],
+  ['Container', ({victims: [victim]}) => twoLines(h('span.id', victim.container), nodeLink(victim.node)), 'wide'],
+  ['Size', ({victims: [victim]}) => twoLines(amounts(victim.size), `after ${duration(victim.ranMs)}`), 'num wide'],
+  ['Work lost', entry => work(entry.cost.workSeconds), 'num'],
+], evictions), andMore(evicted.containers - evictions.length)],
+h('span.muted', 'Extra containers that gave lent memory back. No guarantee is involved.'));
+
 /** @type {import('../main.js').Page} */
 export default {
   path: '/preemptions',
@@ -68,9 +79,11 @@ export default {
         choice('hours', [['24', '24 hours'], ['1', '1 hour'], ['168', '7 days']])),
       h('div.stack', modes[report.mode] && notice('info', modes[report.mode])),
       tiles(cost('Killed', report.killed), cost('Would have been killed', report.observed),
+        report.evicted.containers > 0 && cost('Evicted from lent memory', report.evicted),
         tile('Longest time to guarantee', duration(longest?.timeToGuaranteeMs.max ?? 0), longest?.queue)),
       card('Time to guarantee', queueTable(queues), h('span.muted', 'From having demand under the guarantee until holding the lesser of the two')),
       card('Ledger', ledgerTable(report), report.omittedEntries > 0 && h('span.muted', `${number(report.omittedEntries)} earlier entries are summed above`)),
+      report.evictions && evictionCard(report),
     ];
   },
 };

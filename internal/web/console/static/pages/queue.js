@@ -2,6 +2,7 @@ import {get, observing, path, queryString} from '../lib/api.js';
 import {appTable} from '../lib/apps.js';
 import {h} from '../lib/dom.js';
 import {MEMORY, amounts, memory, quantity} from '../lib/format.js';
+import {lentText} from '../lib/lending.js';
 import {card, heading, meter, sourceOf, stateBadge, table} from '../lib/parts.js';
 import {legend, partitionChoice, queueBar, queueTable} from '../lib/queues.js';
 
@@ -23,7 +24,8 @@ function summary(queue) {
   const spell = value => quantity(queue.binding, value);
   const holds = borrowed > 0 ? `It holds ${spell(allocated)}: its guarantee of ${spell(guarantee)}, and ${spell(borrowed)} borrowed.`
     : `It holds ${spell(allocated)} of its guarantee of ${spell(guarantee)}.`;
-  return `${holds} It may grow to ${spell(maximum)}${pending > 0 ? `, and asks for ${spell(pending)} more` : ''}.`;
+  const lent = queue.lent ? ` Beside that it has ${lentText(queue)}.` : '';
+  return `${holds}${lent} It may grow to ${spell(maximum)}${pending > 0 ? `, and asks for ${spell(pending)} more` : ''}.`;
 }
 
 /** @param {{title: string, figures: any[]}} section */

@@ -2,6 +2,7 @@ import {drawUsage} from '../charts.js';
 import {get, observing} from '../lib/api.js';
 import {h} from '../lib/dom.js';
 import {duration, number, time} from '../lib/format.js';
+import {lendingNotices} from '../lib/lending.js';
 import {badge, card, choice, heading, notice, table} from '../lib/parts.js';
 import {withQuery} from '../lib/router.js';
 
@@ -70,6 +71,7 @@ export default {
       choice('hours', [['24', '24 hours'], ['3', '3 hours'], ['168', '7 days'], ['720', '30 days']])),
       h('div.stack', usage.slaError && notice('bad', `The SLA file cannot be used: ${usage.slaError}`),
         usage.usedIsEstimate && notice('info', 'Real use is an estimate: Hadoop’s NodeManager reports one sum, which is shared out by container size.'),
+        lendingNotices(usage.lending),
         usage.dominant?.map(dominantNotice)),
       usage.slas && card('SLAs', slaTable(usage.slas)),
       card('Demand, allocation and guarantee', h('clew-usage', {stamp: String(Date.now()), style: {display: 'block', padding: '0 1rem .5rem'}})),

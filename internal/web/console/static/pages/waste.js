@@ -1,6 +1,7 @@
 import {get} from '../lib/api.js';
 import {h} from '../lib/dom.js';
 import {memory, number, percent, plural, time} from '../lib/format.js';
+import {lendingNotices} from '../lib/lending.js';
 import {andMore, appLink, card, choice, heading, notice, queueLink, table, tile, tiles, twoLines} from '../lib/parts.js';
 import {withQuery} from '../lib/router.js';
 import {about, estimateLegend, memoryTime, usedPart} from '../lib/use.js';
@@ -42,6 +43,7 @@ const lossTable = report => table([
 /** @param {any} report */
 const notices = report => h('div.stack',
   report.gaps && notice('bad', `History is damaged, so applications may be missing: ${report.gaps[0].reason}.`),
+  lendingNotices(report.lending),
   report.total.estimated && notice('info', estimateLegend),
   report.hiddenApps > 0 && notice('info', `Left out, as you may not view them: ${plural(report.hiddenApps, 'application')}.`),
   report.unknownApps > 0 && notice('info', `Left out, as no node reported their use: ${plural(report.unknownApps, 'application')}.`));

@@ -10,7 +10,8 @@ import {balanceNotice, currentEdits, figureTable, spellEdits} from '../lib/whati
 import {reportCards} from '../lib/whatif-report.js';
 
 /** @type {import('../lib/parts.js').Option[]} */
-const periods = [['72', '3 days'], ['3', '3 hours'], ['24', '1 day'], ['168', '7 days'], ['336', '14 days']];
+const periods = [['3', '3 hours'], ['24', '1 day'], ['72', '3 days'], ['168', '7 days'], ['336', '14 days']];
+const usualHours = '72';
 
 /** Why the last press of a button was refused. It is shown until the figures change or the next press. */
 let refusal = {edits: '', text: ''};
@@ -90,9 +91,9 @@ const otherReplay = (replay, version) => h('p.muted', `The last replay, by ${rep
 function replayCard({version, replay}, isValid, isShown) {
   const running = replay?.state === 'running';
   const start = pressing(() =>
-    post('/whatif/replays', {base: version, edits: currentEdits(), hours: Number(here().query.hours ?? periods[0][0])}));
+    post('/whatif/replays', {base: version, edits: currentEdits(), hours: Number(here().query.hours ?? usualHours)}));
   return card('3. Replay history', h('div.body',
-    !running && h('div.toolbar', 'The last', choice('hours', periods),
+    !running && h('div.toolbar', 'The last', choice('hours', periods, usualHours),
       h('button.button', {onclick: start, disabled: !isValid, class: !isShown && 'primary'}, 'Replay'),
       isShown && replay.state === 'done' &&
         h('a.button', {href: address(path`/clew/v1/whatif/replays/${replay.id}/page`)}, 'Download the report, with charts')),
