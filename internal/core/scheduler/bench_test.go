@@ -18,6 +18,8 @@ type load struct {
 	nodes, apps, queues, users int
 	// slack leaves half of the cluster free, and has each application ask again for what it releases.
 	slack, dominant, shapes, locality, userLimits, preemption bool
+	// With a mode other than off, each batch has one heartbeat, of a node whose containers use half of their size.
+	reclaim ReclaimMode
 }
 
 const benchBatch = 256
@@ -26,6 +28,7 @@ func (l load) config() *Config {
 	cfg := plainConfig(l.policy)
 	cfg.MemoryOnly, cfg.Pace = !l.dominant && l.policy != Fair, Pace{PerHeartbeat: 1000}
 	cfg.Locality, cfg.Preemption.Enabled = Locality{NodeDelay: 40, RackAdditionalDelay: -1}, l.preemption
+	cfg.Reclaim = Reclaim{Mode: l.reclaim, MaxFactor: 3}
 	for i := range l.queues {
 		q := plainQueue(fmt.Sprint("q", i), 100/float64(l.queues))
 		if q.Order = OrderFair; l.userLimits {
@@ -73,7 +76,10 @@ func (l load) start(b *testing.B) (churn func(containers int) int) {
 		wanted = int32(max(16*l.nodes/l.apps, 1))
 	}
 	for i := range l.apps {
-		a, err := s.Submit(AppSpec{ID: ids.App{Seq: int32(i)}, User: fmt.Sprint("u", i%l.users), Queue: fmt.Sprint("root.q", i%l.queues)})
+		a, err := s.Submit(AppSpec{
+			ID: ids.App{Seq: int32(i)}, User: fmt.Sprint("u", i%l.users), Queue: fmt.Sprint("root.q", i%l.queues),
+			Type: "SPARK",
+		})
 		if err != nil || s.StartAttempt(a, nil) != nil || s.Ask(a, l.ask(r, i, wanted)) != nil {
 			b.Fatal("setting up failed: ", err)
 		}
@@ -82,6 +88,9 @@ func (l load) start(b *testing.B) (churn func(containers int) int) {
 	again := l.ask(r, 0, 1)
 	batch := func(release int) int {
 		s.Advance(s.nowMs + 1)
+		if l.reclaim != ReclaimOff {
+			reportHalfUsed(s, s.nodes[s.nowMs%int64(l.nodes)])
+		}
 		s.Prefetch(running[:release]) // as the cluster does
 		for _, c := range running[:release] {
 			if s.Release(c); l.slack {
@@ -104,6 +113,16 @@ func (l load) start(b *testing.B) (churn func(containers int) int) {
 		}
 		return granted
 	}
+}
+
+func reportHalfUsed(s *Scheduler, n *Node) {
+	offer := Offer{Lends: true, LineMB: n.spec.Total[resource.Memory]}
+	for _, c := range n.containers {
+		usedMB := int32(c.Size()[resource.Memory] / 2)
+		s.Measure(c, Measurement{NowMB: usedMB, PeakMB: usedMB, RanMs: SettleMs + s.nowMs - c.StartMs})
+		offer.UsedMB += int64(usedMB)
+	}
+	s.Offer(n, offer)
 }
 
 func (l load) run(b *testing.B) {
@@ -170,5 +189,7 @@ func BenchmarkGrant(b *testing.B) {
 		vary("locality", policy == Capacity, func(l *load) { l.locality = true })
 		vary("5000-users-at-limits", policy == Capacity, func(l *load) { l.userLimits, l.users, l.apps, l.queues = true, 5000, 5000, 1 })
 		vary("preemption-on", policy == Capacity, func(l *load) { l.preemption = true })
+		vary("lending-observed", policy == Capacity, func(l *load) { l.reclaim = ReclaimObserve })
+		vary("lending-on", policy == Capacity, func(l *load) { l.reclaim = ReclaimOn })
 	}
 }

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/clew-project/clew/internal/core/resource"
@@ -147,12 +148,13 @@ func weightOf(leaf *Queue, user string) float64 {
 	return weight
 }
 
-// isActiveIn reports whether a user of a leaf asks for anything, and has an application past the AM limit.
+// isActiveIn reports whether a user of a leaf asks for anything or awaits a promotion,
+// and has an application past the AM limit.
 func isActiveIn(leaf *Queue, user string) bool {
 	asks, admitted := false, false
 	for _, a := range leaf.Apps() {
 		if a.Spec().User == user {
-			asks = asks || !a.Pending().IsZero()
+			asks = asks || !a.Pending().IsZero() || slices.ContainsFunc(extrasAmong(a.Containers()), (*Container).Growing)
 			admitted = admitted || a.Admitted()
 		}
 	}

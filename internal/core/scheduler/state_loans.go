@@ -36,6 +36,7 @@ func (im *importer) restoreOffer(n *Node, e *ExportedOffer) {
 	if e != nil {
 		loans := im.lender.loansOf(n)
 		loans.offer, loans.unownedMB, loans.would = e.Offer, e.UnownedMB, e.Would
+		im.lender.touchNode(n)
 	}
 }
 
