@@ -55,8 +55,9 @@ var fates = map[string]fate{
 			containerUse nodeUse measures heardMs excusedMs silent suspicion probedMs healthChangedMs stopping
 			stopWait rejoined responseID lastReply liveness drained change lending borrowing`,
 		derived: "slot running listed beat active apps strangers",
-		idle:    "report",
+		idle:    "report skim",
 	},
+	"cluster.skim":          {idle: "digest usedMB unreadMs"},
 	"cluster.suspicion":     {exported: "failures verdict shelved untold trial timer"},
 	"cluster.launchFailure": {exported: "app atMs exit proven"},
 	"cluster.verdict":       {exported: "Trouble exit sinceMs lengthMs"},

@@ -17,7 +17,9 @@ type Heartbeat struct {
 	Lending               NodeLending
 	// Containers lists all that run, and those that have ended since the last heartbeat.
 	Containers []ContainerStatus
-	Logs       []LogReport
+	// Digest is that of Containers. With none, they are always read.
+	Digest uint64
+	Logs   []LogReport
 	// Refused lists those that it would not start. Only clew's nodes tell.
 	Refused []ContainerStatus
 }
@@ -90,6 +92,25 @@ func (c *Cluster) Heartbeat(h *Heartbeat) *HeartbeatReply {
 	sinceMs := max(c.nowMs-n.heardMs, 0)
 	c.heard(n)
 	c.setNodeUse(n, h.ContainerUse, h.NodeUse)
+	if c.maySkim(n, h, sinceMs) {
+		n.skim.unreadMs += sinceMs
+		c.setHealth(n, h.Health)
+	} else {
+		c.readList(n, h, n.skim.unreadMs+sinceMs)
+	}
+	for _, report := range h.Logs {
+		c.logsReported(report)
+	}
+	reply := n.takeOrders()
+	if n.drain != nil {
+		c.reviewDrain(n)
+	}
+	return reply
+}
+
+// readList applies what a heartbeat says of containers. The last list was read sinceMs ago.
+func (c *Cluster) readList(n *node, h *Heartbeat, sinceMs int64) {
+	n.skim = skim{digest: h.Digest, usedMB: h.Lending.UsedMB}
 	c.estimateUse(n, h.Containers, sinceMs)
 	c.beginReport(n)
 	for i, k := range c.findAll(h.Containers) {
@@ -102,14 +123,6 @@ func (c *Cluster) Heartbeat(h *Heartbeat) *HeartbeatReply {
 	c.reviewStrangers(n)
 	c.setHealth(n, h.Health)
 	c.offer(n, h.Lending)
-	for _, report := range h.Logs {
-		c.logsReported(report)
-	}
-	reply := n.takeOrders()
-	if n.drain != nil {
-		c.reviewDrain(n)
-	}
-	return reply
 }
 
 // takeEnds is for a repeat of the first heartbeat after a registration. The one that was answered may have been a late
@@ -208,6 +221,7 @@ func (c *Cluster) endUnlisted(n *node) {
 // reconcile applies what a registering node lists. Only at its first word since a restart can it bring containers
 // that are not counted yet: later, the AMs of such containers have been told that they ended.
 func (c *Cluster) reconcile(n *node, r *Registration, first bool) {
+	n.skim = skim{}
 	c.beginReport(n)
 	var released []*container
 	if first {

@@ -73,6 +73,8 @@ type node struct {
 	probedMs              int64
 	healthChangedMs       int64
 
+	skim skim
+
 	stopping []stopping // oldest first
 	stopWait timer
 

@@ -267,6 +267,7 @@ func (r *heartbeatRequest) input() *cluster.Heartbeat {
 		ResponseID:   r.status.GetResponseId(),
 		Health:       readHealth(r.status.NodeHealthStatus),
 		Containers:   *r.containers,
+		Digest:       cluster.Digest(*r.containers),
 		ContainerUse: readUtilization(r.status.ContainersUtilization),
 		NodeUse:      readUtilization(r.status.NodeUtilization),
 		Lending:      readLending(r.status.Lending),

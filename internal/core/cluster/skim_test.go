@@ -1,0 +1,40 @@
+package cluster
+
+import "testing"
+
+func TestAVastClusterReadsAnUnchangedListOnlyNowAndThen(t *testing.T) {
+	h := newHarness(t, testConfig, 1)
+	master, node := h.start(submission(1, "root.a"))
+	tasks := h.obtain(master.Attempt, 2)
+	// beat returns the peak of the first task that is known after a heartbeat in a cluster of so many nodes.
+	beat := func(nodes int, peakMB int32, usedMB int64, others ...ContainerStatus) int32 {
+		h.wait(1000)
+		list := append(others, isRunning(master), using(isRunning(tasks[0]), peakMB, 10))
+		h.usableNodes = nodes
+		h.nodeIDs[node] = h.Heartbeat(&Heartbeat{
+			Node: node, ResponseID: h.nodeIDs[node], Containers: list, Digest: Digest(list),
+			Lending: NodeLending{State: Lends, MemoryMB: 8192, UsedMB: usedMB},
+		}).ResponseID
+		h.usableNodes = 1
+		h.endBatch()
+		return h.View().ContainerUseOf(tasks[0]).PeakMB
+	}
+	const vast = 3 * readListsPerSecond
+	second := isRunning(tasks[1])
+	equal(t, beat(vast, 100, 1000, second), 100)
+	equal(t, beat(vast, 101, 1000, second), 100)
+	equal(t, beat(vast, 102, 1200, second), 100)
+	equal(t, beat(vast, 103, 1000, second), 103) // three seconds have passed
+	equal(t, beat(vast, 104, 1300, second), 104) // the node's use has moved
+	equal(t, beat(100, 105, 1300, second), 105)
+	equal(t, beat(vast, 106, 1300, hasEnded(tasks[1], 0)), 106)
+	equal(t, len(h.allocate(master.Attempt, AllocateRequest{}).Completed), 1)
+	equal(t, beat(vast, 107, 1300), 107)
+	equal(t, beat(vast, 108, 1300), 107)
+
+	// A container that is no longer listed is noticed at once.
+	list := []ContainerStatus{isRunning(master)}
+	h.usableNodes = vast
+	h.Heartbeat(&Heartbeat{Node: node, ResponseID: h.nodeIDs[node], Containers: list, Digest: Digest(list)})
+	equal(t, len(h.Containers(appID(1))), 1)
+}
