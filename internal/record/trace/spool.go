@@ -1,13 +1,7 @@
 package trace
 
 import (
-	"compress/gzip"
-	"errors"
-	"fmt"
-	"io"
 	"iter"
-	"math"
-	"os"
 )
 
 // maxKeptWeight is how much of a trace is kept in memory, in units of about eight bytes.
@@ -66,29 +60,6 @@ func (r Record) weight() int {
 		}
 	}
 	return weight
-}
-
-// spill puts records in a file that has no name, and so goes when the result does, or the process.
-func spill(records iter.Seq2[Record, error]) (iter.Seq2[Record, error], error) {
-	file, err := os.CreateTemp("", "clew-trace-")
-	if err != nil {
-		return nil, fmt.Errorf("finding the chains of a long trace needs a temporary file: %w", err)
-	}
-	_ = os.Remove(file.Name())
-	packed, _ := gzip.NewWriterLevel(file, gzip.BestSpeed) // the level is valid
-	_, err = Write(packed, Trace{Records: records})
-	if err = errors.Join(err, packed.Close()); err != nil {
-		file.Close()
-		return nil, err
-	}
-	return func(yield func(Record, error) bool) {
-		t, err := Read(file.Name(), io.NewSectionReader(file, 0, math.MaxInt64))
-		if err != nil {
-			yield(Record{}, err)
-			return
-		}
-		t.Records(yield)
-	}, nil
 }
 
 // Keep returns a trace that can be played any number of times.

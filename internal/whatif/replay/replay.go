@@ -37,7 +37,7 @@ type Options struct {
 	Progress func(atMs int64)
 	// Job, if set, is given each application's outcome under each setup, from one goroutine.
 	Job func(setup int, j *sla.Job)
-	// Hindered, if set, is told what applications waited for. It suits a replay of one setup.
+	// Hindered, if set, is told what applications waited for under the last setup.
 	Hindered HinderedFunc
 	// Grid, if set, fixes the steps of Result.Usage, unless that takes more than maxGridSteps.
 	Grid *Grid
@@ -109,7 +109,9 @@ var ErrNoNodes = errors.New("the trace names no nodes")
 // The same inputs always give the same result.
 func Run(ctx context.Context, t trace.Trace, setups []Setup, options Options) (*Comparison, error) {
 	ctx, cancel := context.WithCancel(ctx)
-	d := &driver{options: &options, pairs: map[*trace.App]*pair{}, grower: newGrower(options.Growth, t.FromMs)}
+	unwatched := options
+	unwatched.Hindered = nil
+	d := &driver{options: &unwatched, pairs: map[*trace.App]*pair{}, grower: newGrower(options.Growth, t.FromMs)}
 	d.Comparison = Comparison{FromMs: t.FromMs, ToMs: t.ToMs, Notes: t.Notes, Links: t.Links}
 	chunks := readAhead(ctx, t)
 	defer func() {
@@ -118,7 +120,11 @@ func Run(ctx context.Context, t trace.Trace, setups []Setup, options Options) (*
 		}
 	}()
 	for i := range setups {
-		s, err := newSim(&setups[i], &options, &t.Header)
+		own := &unwatched
+		if i == len(setups)-1 {
+			own = &options
+		}
+		s, err := newSim(&setups[i], own, &t.Header)
 		if err != nil {
 			return nil, err
 		}
