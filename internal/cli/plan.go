@@ -23,6 +23,7 @@ type planFlags struct {
 	dir, previous     string
 	target            string
 	example, shrink   bool
+	allDays           bool
 	holdOut, headroom uint
 	replays           uint
 	growthReplays     uint16
@@ -54,6 +55,7 @@ within 25% of any recorded times. Otherwise the best plan is written, the report
 	flags.BoolVar(&f.example, "example", false, "plan a generated workload, whose files go into DIR/example")
 	flags.BoolVar(&f.shrink, "shrink", false,
 		"also cut the guarantees of the queues with an SLA to the least that is safe")
+	flags.BoolVar(&f.allDays, "all-days", false, "search every day of a long trace, and not only the hardest")
 	flags.UintVar(&f.holdOut, "hold-out", 30, "the `percentage` of the days, the last ones, kept from the search to test the plan on")
 	flags.UintVar(&f.headroom, "headroom", 10,
 		"the `percentage` to add to each guarantee or limit that the search sets")
@@ -125,6 +127,9 @@ func (f *planFlags) plan(cmd *cobra.Command, t trace.Trace) error {
 		return err
 	}
 	t, err = f.prepare(t, setups[0].Queues, &options)
+	if err == nil && strings.EqualFold(f.chains, "off") && options.Growth == nil {
+		t, err = trace.Keep(t)
+	}
 	if err != nil {
 		return err
 	}
@@ -132,6 +137,9 @@ func (f *planFlags) plan(cmd *cobra.Command, t trace.Trace) error {
 		Trace: t, Setup: setups[0], Options: options, Shrink: f.shrink,
 		HoldOut: float64(f.holdOut) / 100, Headroom: float64(f.headroom) / 100, MaxReplays: int(f.replays),
 		GrowthReplays: plan.AutoReplays,
+	}
+	if !f.allDays {
+		in.SampleAbove = plan.SampleAbove
 	}
 	if cmd.Flags().Changed("growth-replays") {
 		in.GrowthReplays = int(f.growthReplays)

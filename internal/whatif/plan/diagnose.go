@@ -38,7 +38,7 @@ func (s *search) advise(p *Plan, best trial) {
 	}
 	for i, r := range best.SLAs {
 		if !r.Met {
-			p.Clashes = append(p.Clashes, s.clash(best, i))
+			s.onSample(func() { p.Clashes = append(p.Clashes, s.clash(best, i)) })
 		}
 	}
 	more, most := s.nodesNeeded(best.point, enough)

@@ -114,22 +114,26 @@ func (s *space) splits(planned point, demand map[string]Demand) []point {
 	}
 }
 
-// prove replays the whole trace under the plan and under what it is set beside, and against the recorded times.
-func (s *search) prove(p *Plan, whole trace.Trace, planned point, demand map[string]Demand) (err error) {
-	points := slices.Concat([]point{s.current}, s.splits(planned.fixed(), demand), []point{p.fixed.point, planned})
+// prove replays the whole trace under the plan and under what it is set beside, by their names in the evidence, and
+// against the recorded times. It returns the plan's outcome, or nil after an error.
+func (s *search) prove(p *Plan, points map[string]point) *outcome {
+	if s.err != nil {
+		return nil
+	}
+	p.Evidence = nil
 	var setups []replay.Setup
 	var searched, heldOut []*sla.Tally
-	for i, name := range []string{Current, ByAverage, ByP95, Fixed, Planned} {
-		if points[i] == nil {
+	for _, name := range []string{Current, ByAverage, ByP95, Fixed, Planned} {
+		if points[name] == nil {
 			continue
 		}
-		queues, refusal := s.edit(points[i], s.protected).apply()
+		queues, refusal := s.edit(points[name], s.protected).apply()
 		if refusal != nil {
 			continue // a split that the scheduler would not take
 		}
 		e := Evidence{Name: name, Shares: map[string]float64{}}
 		for _, q := range s.units {
-			e.Shares[q.path] = s.share(points[i], q, pool{})
+			e.Shares[q.path] = s.share(points[name], q, pool{})
 		}
 		p.Evidence = append(p.Evidence, e)
 		setups = append(setups, replay.Setup{Name: name, Queues: queues, Nodes: s.in.Setup.Nodes})
@@ -144,11 +148,12 @@ func (s *search) prove(p *Plan, whole trace.Trace, planned point, demand map[str
 			heldOut[setup].Add(j)
 		}
 	}
-	p.comparison, err = replay.Run(s.ctx, whole, setups, options)
+	o, comparison, err := s.compare(s.in.Trace, setups, options)
 	if err != nil {
-		return err
+		s.err = err
+		return nil
 	}
-	p.Accuracy = p.comparison.Accuracy
+	p.comparison, p.Accuracy = comparison, comparison.Accuracy
 	for i := range p.Evidence {
 		e := &p.Evidence[i]
 		e.Replay, e.Searched = p.comparison.Results[i], searched[i].Results()
@@ -156,7 +161,7 @@ func (s *search) prove(p *Plan, whole trace.Trace, planned point, demand map[str
 			e.HeldOut = heldOut[i].Results()
 		}
 	}
-	return nil
+	return o
 }
 
 func (p *Plan) driftFrom(previous *Plan) (drift []Drift) {

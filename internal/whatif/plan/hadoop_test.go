@@ -100,11 +100,7 @@ func TestMaxParallelAppsNeedsAHadoopThatIsKnownToHaveIt(t *testing.T) {
 	for version, want := range map[string]bool{"": false, "2.10.2": false, "3.3.0": false, "3.3.1": true} {
 		in := inputOf(t, traceOf(crowded), borrowing+"root.a.max-parallel-apps=1", "slas: [{queue: a, wait: 5m}]")
 		in.Hadoop = &Hadoop{HadoopSite: trace.HadoopSite{Version: version}}
-		records, err := in.Trace.All()
-		if err != nil {
-			t.Fatal(err)
-		}
-		s, err := newSearch(t.Context(), &in, records, 0)
+		s, err := newSearch(t.Context(), &in, 0)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -3,10 +3,8 @@ package plan
 import (
 	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/clew-project/clew/internal/core/scheduler"
-	"github.com/clew-project/clew/internal/record/trace"
 	"github.com/clew-project/clew/internal/whatif/replay"
 	"github.com/clew-project/clew/internal/whatif/report"
 )
@@ -27,7 +25,6 @@ type Lending struct {
 
 // prepareLending refuses a bound that would put lending in a plan that no replay can vouch for.
 func (s *search) prepareLending() error {
-	s.measured = slices.ContainsFunc(s.records, func(r trace.Record) bool { return r.App != nil && r.App.Measured() })
 	if s.start[lending] <= s.current[lending] {
 		return nil
 	}

@@ -21,31 +21,6 @@ type Nodes struct {
 	shared bool
 }
 
-// lastNodes returns the cluster as it was when the last application was submitted, or failing that at the end.
-func lastNodes(records []trace.Record) []*trace.Node {
-	last := len(records) - 1
-	for last > 0 && records[last].App == nil {
-		last--
-	}
-	var roster trace.Roster
-	for i, r := range records {
-		if r.Node != nil && (i < last || len(r.Node.Size) > 0) {
-			roster.Update(0, []*trace.Node{r.Node}, false)
-		}
-	}
-	return roster.Nodes()
-}
-
-// withNodes returns records with other nodes, which are there from the start.
-func withNodes(records []trace.Record, nodes []*trace.Node) (with []trace.Record) {
-	for _, n := range nodes {
-		early := *n
-		early.AtMs = 0
-		with = append(with, trace.Record{Node: &early})
-	}
-	return append(with, slices.DeleteFunc(slices.Clone(records), func(r trace.Record) bool { return r.Node != nil })...)
-}
-
 func (g *Nodes) has(n *trace.Node) bool { return g.Label == n.Label && maps.Equal(g.Size, n.Size) }
 
 // sizesOf groups nodes by size and label, the commonest first.
@@ -88,13 +63,13 @@ func kindsOf(nodes []*trace.Node) (kinds []Nodes) {
 	return kinds
 }
 
-// tryOn replays the whole trace under a point, with other records, and judges that against the cluster of today.
-func (s *search) tryOn(p point, records []trace.Record) trial {
+// tryOn replays the days being searched under a point, with other nodes, and judges that against the cluster of today.
+func (s *search) tryOn(p point, t trace.Trace) trial {
 	queues, err := s.edit(p, s.protected).apply()
 	if err != nil || s.err != nil {
 		return trial{}
 	}
-	o, err := s.play(trace.Of(s.days.Header, records), replay.Setup{Name: Planned, Queues: queues}, 0)
+	o, err := s.play(t, replay.Setup{Name: Planned, Queues: queues}, 0)
 	if err != nil {
 		s.err = err
 		return trial{}
@@ -113,15 +88,24 @@ func nodeRecords(more []Nodes) (records []trace.Record) {
 }
 
 func (s *search) tryWithMore(p point, more []Nodes) trial {
-	return s.tryOn(p, append(nodeRecords(more), s.records...))
+	return s.tryOn(p, withMoreNodes(s.days.Trace, more))
 }
 
 // maxGrowth bounds the search for more nodes, as a multiple of those there are.
 const maxGrowth = 16
 
 // nodesNeeded returns the fewest nodes that make a trial good enough, or if no number within reason does, the trial
-// with the most. It adds some of every kind, and then takes back what it can, the special kinds first.
+// with the most. What it finds on a sample stands only if it holds for the whole trace.
 func (s *search) nodesNeeded(p point, enough func(trial) bool) (more []Nodes, most trial) {
+	s.onSample(func() { more, most = s.searchNodes(p, enough) })
+	if s.sample == nil || more == nil || len(more) > 0 && enough(s.tryWithMore(p, more)) {
+		return more, most
+	}
+	return s.searchNodes(p, enough)
+}
+
+// searchNodes adds some of every kind, and then takes back what it can, the special kinds first.
+func (s *search) searchNodes(p point, enough func(trial) bool) (more []Nodes, most trial) {
 	kinds := kindsOf(s.nodes)
 	for quarters := 1; !enough(most); quarters *= 4 {
 		if quarters > 4*maxGrowth || quarters*len(s.nodes) > trace.MaxNodes || s.err != nil {
@@ -147,9 +131,15 @@ func (s *search) nodesNeeded(p point, enough func(trial) bool) (more []Nodes, mo
 func (s *search) nodesToSpare(p point, kind Nodes) int {
 	rest := slices.DeleteFunc(slices.Clone(s.nodes), kind.has)
 	own := slices.DeleteFunc(slices.Clone(s.nodes), func(n *trace.Node) bool { return !kind.has(n) })
-	return len(own) - leastThat(len(own), func(kept int) bool {
-		return kept+len(rest) > 0 && s.tryOn(p, withNodes(s.records, slices.Concat(own[:kept], rest))).safe()
-	})
+	isSafeWith := func(kept int) bool {
+		return kept+len(rest) > 0 && s.tryOn(p, withNodes(s.days.Trace, slices.Concat(own[:kept], rest))).safe()
+	}
+	var spare int
+	s.onSample(func() { spare = len(own) - leastThat(len(own), isSafeWith) })
+	for s.sample != nil && spare > 0 && !isSafeWith(len(own)-spare) {
+		spare /= 2
+	}
+	return spare
 }
 
 // leastThat returns, to within 2%, the least number for which something holds. It is taken to hold for high.

@@ -66,7 +66,7 @@ type prospect struct {
 func (s *search) outlook(p *Plan) (*Outlook, error) {
 	budget := s.in.GrowthReplays
 	if budget == AutoReplays {
-		budget = autoReplays(s.records, s.replays)
+		budget = autoReplays(s.bulk, s.replays)
 		p.NoOutlook = budget == 0
 	}
 	if budget == 0 {
@@ -100,24 +100,11 @@ func (s *search) outlook(p *Plan) (*Outlook, error) {
 	return &o.Outlook, s.err
 }
 
-func autoReplays(records []trace.Record, searched int) int {
-	bulk := int64(1)
-	for _, r := range records {
-		if r.App == nil {
-			continue
-		}
-		bulk += appBulk
-		for _, stage := range r.App.Stages {
-			bulk += stage.Count
-			for _, phase := range stage.Phases {
-				bulk += phase.Width
-			}
-		}
-	}
+func autoReplays(bulk int64, searched int) int {
 	if bulk > mostAutoBulk {
 		return 0
 	}
-	return min(max(searched/8, int(spareBulk/bulk), leastAutoReplays), mostAutoReplays)
+	return min(max(searched/8, int(spareBulk/max(bulk, 1)), leastAutoReplays), mostAutoReplays)
 }
 
 // replayAt returns the SLAs at a load, with more nodes. It follows nothing else, which makes it quicker than a trial.
@@ -125,7 +112,7 @@ func (o *prospect) replayAt(load float64, more []Nodes) []sla.Result {
 	o.Replays++
 	options := o.in.Options
 	options.Steps, options.Growth = 0, options.Growth.Times(load)
-	t := trace.Of(o.in.Trace.Header, append(nodeRecords(more), o.records...))
+	t := withMoreNodes(o.whole.Trace, more)
 	c, err := replay.Run(o.ctx, t, []replay.Setup{{Name: Planned, Queues: o.queues}}, options)
 	if err != nil {
 		o.err = fmt.Errorf("at %s times the load: %w", replay.Factor(load), err)

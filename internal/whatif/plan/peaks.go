@@ -116,7 +116,7 @@ func (s *search) weekdaysOf(p peak, jobs []sla.Job) (days []time.Weekday) {
 	}
 	slices.Sort(days)
 	days = slices.Compact(days)
-	if len(days) == 7 || s.days.ToMs-s.days.FromMs < 14*human.DayMs {
+	if len(days) == 7 || s.days.isSample || s.days.ToMs-s.days.FromMs < 14*human.DayMs {
 		return nil
 	}
 	return days
@@ -150,7 +150,7 @@ func merged(peaks []peak) []peak {
 // drainMs is about how long borrowed room takes to come back: the time within which nearly all containers end.
 func (s *search) drainMs() int64 {
 	var runs stats.Distribution
-	for _, r := range s.records {
+	for r := range s.recordsOf(s.days.Trace) {
 		if r.App == nil {
 			continue
 		}

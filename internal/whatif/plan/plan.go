@@ -25,6 +25,7 @@ const Version = 1
 
 // Input is what a plan is made from. Options.SLAs is required.
 type Input struct {
+	// Trace must be one that can be played any number of times.
 	Trace   trace.Trace
 	Setup   replay.Setup
 	Options replay.Options
@@ -36,6 +37,8 @@ type Input struct {
 	Headroom float64
 	// MaxReplays is when the search stops trying new changes. Trimming those it has, and the evidence, take more.
 	MaxReplays int
+	// SampleAbove, unless zero, is the number of containers above which only some days are searched.
+	SampleAbove int64
 	// GrowthReplays bounds the replays for the Outlook. With none there is no outlook, and AutoReplays goes by the
 	// size of the trace.
 	GrowthReplays int
@@ -69,6 +72,8 @@ type Plan struct {
 	// SearchedAll says that the days held out were searched after all, so that they are no test.
 	SearchedAll bool `json:"searchedAll,omitempty"`
 	Unchanged   bool `json:"unchanged,omitempty"`
+	// SampledMs are the starts of the days that were searched, if the trace is too long to search whole.
+	SampledMs []int64 `json:"sampledMs,omitempty"`
 	// Lost counts by queue the applications that run today, and would not.
 	Lost     map[string]int `json:"lost,omitempty"`
 	Stranded []Stranded     `json:"stranded,omitempty"`
@@ -126,11 +131,7 @@ type Plan struct {
 }
 
 // Make plans. The same input always gives the same plan.
-func Make(ctx context.Context, in Input) (*Plan, error) {
-	records, err := in.Trace.All()
-	if err != nil {
-		return nil, err
-	}
+func Make(ctx context.Context, in Input) (_ *Plan, err error) {
 	if in.Hadoop != nil {
 		in.Setup.Queues, err = asHadoopReads(in.Setup.Queues)
 		if err != nil {
@@ -143,12 +144,12 @@ func Make(ctx context.Context, in Input) (*Plan, error) {
 		HeldOutMs: heldOutMs(in.Trace.Header, in.HoldOut, file.Zone),
 		file:      file, before: in.Setup.Queues, previous: in.Previous,
 	}
-	s, err := newSearch(ctx, &in, records, p.HeldOutMs)
+	s, err := newSearch(ctx, &in, p.HeldOutMs)
 	if err != nil {
 		return nil, err
 	}
 	demand := s.demands()
-	best := s.withWindows(p, s.outdo(s.find(p), demand))
+	best := s.choose(p, demand)
 	if s.err != nil {
 		return nil, s.err
 	}
@@ -158,12 +159,9 @@ func Make(ctx context.Context, in Input) (*Plan, error) {
 	}
 	s.advise(p, best)
 	p.Lending = s.weighLending(best)
+	p.Runaways, p.Drift = runaways(s.records, p.FromMs, file), p.driftFrom(in.Previous)
 	if s.err != nil {
 		return nil, s.err
-	}
-	p.Runaways, p.Drift = runaways(records, p.FromMs, file), p.driftFrom(in.Previous)
-	if err := s.prove(p, trace.Of(in.Trace.Header, records), best.point, demand); err != nil {
-		return nil, err
 	}
 	p.Safe = best.safe() && !p.Accuracy.Poor() && !p.lacksAQueue()
 	p.Grown, p.Links = p.comparison.Grown, p.comparison.Links
@@ -172,6 +170,24 @@ func Make(ctx context.Context, in Input) (*Plan, error) {
 		return nil, err
 	}
 	return p, nil
+}
+
+// choose returns the best plan, as it goes over the whole trace, and gives p the evidence for it.
+func (s *search) choose(p *Plan, demand map[string]Demand) trial {
+	if s.isLong() && s.try(s.start).valid() {
+		return s.searchSample(p, demand)
+	}
+	best := s.seek(p, demand)
+	splits := s.splits(best.point.fixed(), demand)
+	s.prove(p, map[string]point{
+		Current: s.current, ByAverage: splits[0], ByP95: splits[1], Fixed: p.fixed.point, Planned: best.point,
+	})
+	return best
+}
+
+// seek returns the best plan for the days being searched.
+func (s *search) seek(p *Plan, demand map[string]Demand) trial {
+	return s.withWindows(p, s.outdo(s.find(p), demand))
 }
 
 // heldOutMs returns the midnight from which the given fraction of the days is left. At least one day is on each
@@ -189,17 +205,19 @@ func heldOutMs(h trace.Header, fraction float64, zone *time.Location) int64 {
 }
 
 // newSearch replays the whole trace under the current settings, to learn which queues the SLAs are about.
-func newSearch(ctx context.Context, in *Input, records []trace.Record, heldOutMs int64) (s *search, err error) {
+func newSearch(ctx context.Context, in *Input, heldOutMs int64) (s *search, err error) {
 	s = &search{ctx: ctx, in: in, heldOutMs: heldOutMs, limit: in.MaxReplays}
-	types := in.Setup.Queues.Scheduler.Types
+	whole, types := in.Trace, in.Setup.Queues.Scheduler.Types
 	if in.Setup.Nodes != nil {
-		records = withNodes(records, trace.Nodes(in.Setup.Nodes, types, "node", 0))
+		whole = withNodes(whole, trace.Nodes(in.Setup.Nodes, types, "node", 0))
 	}
-	s.records, s.nodes = records, lastNodes(records)
+	s.records = s.recordsOf(whole)
+	s.survey()
 	if len(s.nodes) == 0 {
-		return nil, replay.ErrNoNodes
+		return nil, cmp.Or(s.err, replay.ErrNoNodes)
 	}
-	s.days = s.periodUntil(in.Trace.ToMs, demandSteps)
+	s.whole = s.periodOf(whole, demandSteps)
+	s.days = s.whole
 	if s.err != nil {
 		return nil, s.err
 	}
@@ -243,15 +261,17 @@ func (s *search) findProtected(results []sla.Result) error {
 	return errors.Join(errs...)
 }
 
-// periodUntil returns the days before a time, replayed under the current settings.
-func (s *search) periodUntil(untilMs int64, steps int) *period {
-	header, records := s.in.Trace.Header, slices.Clone(s.records)
-	if untilMs < header.ToMs {
-		// The nodes go on changing, for the work that is still running at the end.
-		records = slices.DeleteFunc(records, func(r trace.Record) bool { return r.App != nil && r.AtMs() >= untilMs })
-		header.ToMs = untilMs
-	}
-	days := &period{Trace: trace.Of(header, records)}
+// periodUntil returns those of the days being searched that are before a time.
+func (s *search) periodUntil(untilMs int64) *period {
+	// The nodes go on changing, for the work that is still running at the end.
+	t := filtered(s.days.Trace, nil, func(r trace.Record) bool { return r.App == nil || r.AtMs() < untilMs })
+	t.ToMs = untilMs
+	return s.periodOf(t, 0)
+}
+
+// periodOf replays some days under the current settings.
+func (s *search) periodOf(t trace.Trace, steps int) *period {
+	days := &period{Trace: t}
 	today, err := s.play(days.Trace, replay.Setup{Name: s.in.Setup.Name, Queues: s.in.Setup.Queues}, steps)
 	days.today, s.err = today, cmp.Or(s.err, err)
 	days.outcomes = map[string]*outcome{(&edits{}).key(): today}
@@ -261,17 +281,17 @@ func (s *search) periodUntil(untilMs int64, steps int) *period {
 // find returns the best plan, as it goes over the whole trace. It searches without the days held out, and if the
 // result fails on them, again with them.
 func (s *search) find(p *Plan) trial {
-	whole, start := s.days, s.try(s.start)
+	whole, limit, start := s.days, s.limit, s.try(s.start)
 	hasJobs := func(r sla.Result) bool { return r.Jobs > 0 }
 	switch {
 	case !start.valid() || start.safe() && !s.in.Shrink:
 		return start
-	case !slices.ContainsFunc(start.heldOut, hasJobs):
+	case !slices.ContainsFunc(start.heldOut, hasJobs) || whole.isSample:
 		return s.solve()
 	}
-	s.days, s.limit = s.periodUntil(s.heldOutMs, 0), (s.in.MaxReplays+1)/2
+	s.days, s.limit = s.periodUntil(s.heldOutMs), limit-s.in.MaxReplays/2
 	first := s.solve()
-	s.days, s.limit = whole, s.in.MaxReplays
+	s.days, s.limit = whole, limit
 	if !first.valid() {
 		return start
 	}

@@ -58,7 +58,7 @@ func traceOf(jobs []nightly, more ...*trace.Node) trace.Trace {
 }
 
 // inputOf takes a file, or Capacity's keys as words of the form key=value.
-func inputOf(t *testing.T, tr trace.Trace, config, slas string) Input {
+func inputOf(t testing.TB, tr trace.Trace, config, slas string) Input {
 	site := conf.New()
 	var properties []conf.Property
 	for word := range strings.FieldsSeq(config) {

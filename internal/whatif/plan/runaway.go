@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -35,11 +36,11 @@ const (
 
 // runaways compares each application with those of its queue that have the same name but for digits, or if
 // that name is not seen on enough days, with the whole queue.
-func runaways(records []trace.Record, fromMs int64, file *sla.File) (found []Runaway) {
+func runaways(records iter.Seq[trace.Record], fromMs int64, file *sla.File) (found []Runaway) {
 	type kind struct{ queue, name string }
 	var all []Runaway
 	dailyMost, totals := map[kind]map[int64]float64{}, map[string]float64{}
-	for _, r := range records {
+	for r := range records {
 		a := r.App
 		if a == nil || a.SubmitMs < fromMs || file.IsIncident(a.ID, "root."+strings.TrimPrefix(a.Queue, "root."), a.SubmitMs) {
 			continue

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"slices"
 
@@ -19,19 +20,22 @@ type search struct {
 	ctx context.Context
 	in  *Input
 	// records are the trace's, with the nodes that it is played on, and nodes are those there at its end.
-	records []trace.Record
+	records iter.Seq[trace.Record]
 	nodes   []*trace.Node
+	// bulk is the sum of bulkOf, and measured says that some application has measured use.
+	bulk     int64
+	measured bool
 	// apps counts the trace's applications, which bounds any limit on their number.
 	apps      int
 	heldOutMs int64
-	// measured says that some of them have a measured use.
-	measured bool
 	// protected are the units in which applications with an SLA run.
 	protected []*queue
 
 	// days are those being searched. With meetHeldOut, the SLAs must also be met on the days held out taken alone.
-	days        *period
+	days, whole *period
 	meetHeldOut bool
+	// sample is nil unless the trace is too long to search whole.
+	sample *sample
 	// The search stops when replays reaches limit, and is then cut short.
 	replays, limit int
 	cutShort       bool

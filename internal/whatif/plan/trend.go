@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"math"
 	"slices"
@@ -53,14 +54,14 @@ type dayWork struct {
 	seconds map[string]float64
 }
 
-func wholeDays(h *trace.Header, records []trace.Record, file *sla.File) (days []dayWork) {
+func wholeDays(h *trace.Header, records iter.Seq[trace.Record], file *sla.File) (days []dayWork) {
 	count := (h.ToMs - h.FromMs + mostGapMs) / human.DayMs
 	first := max(count-maxTrendDays, 0)
 	for day := first; day < count; day++ {
 		days = append(days, dayWork{day, map[string]float64{}})
 	}
 	lacksMs := map[int64]int64{}
-	for _, r := range records {
+	for r := range records {
 		if r.Gap != nil {
 			for _, d := range days {
 				fromMs := h.FromMs + d.day*human.DayMs

@@ -21,7 +21,8 @@ type period struct {
 	today    *outcome
 	outcomes map[string]*outcome
 	// trials are in the order in which they were first replayed.
-	trials []trial
+	trials   []trial
+	isSample bool
 }
 
 // outcome is one replay.
@@ -34,6 +35,8 @@ type outcome struct {
 	waitMs map[hold]int64
 	// failureOf says why the first of them did not, by the index of an SLA.
 	failureOf map[int]string
+	// losersMs are when the applications that lose most were submitted. Only the evidence knows.
+	losersMs []int64
 }
 
 type appKey struct {
@@ -59,13 +62,34 @@ const tooManyApps scheduler.Code = "maximum-applications"
 
 // play replays a trace under one setup.
 func (s *search) play(t trace.Trace, setup replay.Setup, steps int) (*outcome, error) {
-	o := &outcome{failed: map[appKey]int{}, waitMs: map[hold]int64{}, failureOf: map[int]string{}}
 	options := s.in.Options
-	heldOut := options.SLAs.NewTally()
 	options.Steps = steps
-	options.Job = func(_ int, j *sla.Job) {
-		if j.RecordedSubmitMs() >= s.heldOutMs {
+	o, c, err := s.compare(t, []replay.Setup{setup}, options)
+	if err != nil {
+		return nil, err
+	}
+	if s.in.Progress != nil {
+		s.in.Progress()
+	}
+	s.replays++
+	if steps > 0 {
+		err = c.CheckSLAs(options.SLAs)
+	}
+	return o, err
+}
+
+// compare replays a trace under some setups at once. The outcome is that of the last.
+func (s *search) compare(
+	t trace.Trace, setups []replay.Setup, options replay.Options,
+) (*outcome, *replay.Comparison, error) {
+	o := &outcome{failed: map[appKey]int{}, waitMs: map[hold]int64{}, failureOf: map[int]string{}}
+	last, heldOut, tell := len(setups)-1, options.SLAs.NewTally(), options.Job
+	options.Job = func(setup int, j *sla.Job) {
+		if setup == last && j.RecordedSubmitMs() >= s.heldOutMs {
 			heldOut.Add(j)
+		}
+		if tell != nil {
+			tell(setup, j)
 		}
 	}
 	options.Hindered = func(j *sla.Job, missed bool, h replay.Hindrance) {
@@ -74,19 +98,15 @@ func (s *search) play(t trace.Trace, setup replay.Setup, steps int) (*outcome, e
 			o.addFailure(options.SLAs, j, h.Failure)
 		}
 	}
-	c, err := replay.Run(s.ctx, t, []replay.Setup{setup}, options)
+	c, err := replay.Run(s.ctx, t, setups, options)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if s.in.Progress != nil {
-		s.in.Progress()
+	o.Result, o.heldOut = c.Results[last], heldOut.Results()
+	if last > 0 {
+		o.losersMs = mapped(c.Changes[last-1].Losers, func(c replay.Change) int64 { return c.SubmitMs })
 	}
-	s.replays++
-	o.Result, o.heldOut = c.Results[0], heldOut.Results()
-	if steps > 0 {
-		err = c.CheckSLAs(options.SLAs)
-	}
-	return o, err
+	return o, c, nil
 }
 
 func (o *outcome) addHindrance(file *sla.File, j *sla.Job, missed bool, h replay.Hindrance) {

@@ -163,6 +163,7 @@ func (p *Plan) addCertainty(d *report.Document) {
 	if !p.Accuracy.Poor() {
 		s.Item("%s", p.Accuracy)
 	}
+	p.addSampledDays(s)
 	s.Item("%s", p.heldOutSentences())
 	if p.cutShort {
 		s.Item("The search stopped at the limit of --replays, so a better plan may exist.")
@@ -175,6 +176,17 @@ func (p *Plan) addCertainty(d *report.Document) {
 			"which may slow their tasks.", peak, total)
 	}
 	s.Items = append(s.Items, general...)
+}
+
+func (p *Plan) addSampledDays(s *report.Section) {
+	var days []string
+	for _, atMs := range p.SampledMs {
+		days = append(days, human.Time(atMs, p.file.Zone))
+	}
+	if days != nil {
+		s.Item("The trace is long, so changes were tried only on its hardest days, those from %s. "+
+			"The plan was then replayed over the whole trace. To search every day, add --all-days.", human.List(days))
+	}
 }
 
 func (p *Plan) heldOutSentences() string {
@@ -193,6 +205,8 @@ func (p *Plan) heldOutSentences() string {
 		return "No days were held out, so the plan is not tested on any that the search did not see."
 	case len(empty) == len(p.file.SLAs):
 		return "The " + days + " were to be held out, but no job with an SLA ran on them, so they prove nothing."
+	case p.SearchedAll && p.SampledMs != nil:
+		text = "Some of the " + days + " had to be searched, so those are no independent test of the plan."
 	case p.SearchedAll:
 		text = "A first search left out the " + days + ". What it found was not good enough, so it was made " +
 			"again with them. No days are left to test the plan on."

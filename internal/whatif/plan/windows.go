@@ -50,8 +50,8 @@ func (s *search) withWindows(p *Plan, fixed trial) trial {
 	}
 	whole, limit, cutShort, seen := s.days, s.limit, s.cutShort, len(s.days.trials)
 	periods := []*period{whole}
-	if s.heldOutMs < whole.ToMs {
-		periods = []*period{s.periodUntil(s.heldOutMs, 0), whole}
+	if s.heldOutMs < whole.ToMs && !whole.isSample {
+		periods = []*period{s.periodUntil(s.heldOutMs), whole}
 	}
 	for _, days := range periods {
 		s.days, s.limit, s.cutShort = days, s.replays+(s.in.MaxReplays+2)/3, false

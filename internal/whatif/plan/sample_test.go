@@ -1,0 +1,74 @@
+package plan
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/clew-project/clew/internal/base/human"
+	"github.com/clew-project/clew/internal/record/sla"
+	"github.com/clew-project/clew/internal/record/trace"
+	"github.com/clew-project/clew/internal/whatif/replay"
+)
+
+// fortnightOf returns the input for jobs on 14 days, with every trace counted as long.
+func fortnightOf(t *testing.T, config string, jobs ...nightly) Input {
+	tr := traceOf(jobs)
+	tr.ToMs = tr.FromMs + 14*human.DayMs
+	in := inputOf(t, tr, config, prompt)
+	in.SampleAbove = 1
+	return in
+}
+
+// checkByReplay judges a plan's file with a replay of its own.
+func checkByReplay(t *testing.T, in Input, p *Plan, more []Nodes) bool {
+	c, err := replay.Run(t.Context(), withMoreNodes(in.Trace, more), []replay.Setup{{Queues: p.after}}, in.Options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return sla.AllMet(c.Results[0].SLAs)
+}
+
+func TestALongTraceIsSearchedOnItsHardestDay(t *testing.T) {
+	in := fortnightOf(t, halves,
+		nightly{queue: "etl", minute: 600, tasks: 8, length: 10, untilDay: 14},
+		nightly{queue: "etl", minute: 600, tasks: 16, length: 10, fromDay: 4, untilDay: 5})
+	var wholeReads int
+	records := in.Trace.Records
+	in.Trace.Records = func(yield func(trace.Record, error) bool) {
+		wholeReads++
+		records(yield)
+	}
+	p := mustMake(t, in)
+	if !p.Safe || p.Unchanged || p.SearchedAll || len(p.SampledMs) != 1 || wholeReads > 6 {
+		t.Fatalf("after %d reads of the trace, with days %v: %s", wholeReads, p.SampledMs, p.told())
+	}
+	jobMs := in.Trace.FromMs + 4*human.DayMs + 600*human.MinuteMs
+	if jobMs < p.SampledMs[0] || jobMs >= p.SampledMs[0]+human.DayMs || !strings.Contains(p.told(), "hardest days") {
+		t.Errorf("the day from %d was searched: %s", p.SampledMs[0], p.told())
+	}
+	if !checkByReplay(t, in, p, nil) {
+		t.Error("the plan misses the SLA")
+	}
+}
+
+func TestADayOnWhichTheSamplesPlanFailsIsAdded(t *testing.T) {
+	in := fortnightOf(t, halves,
+		nightly{queue: "etl", minute: 600, tasks: 18, length: 10, untilDay: 12},
+		nightly{queue: "etl", minute: 600, tasks: 31, length: 10, fromDay: 12, untilDay: 13})
+	p := mustMake(t, in)
+	if !p.Safe || len(p.SampledMs) != 2 || !p.SearchedAll || !checkByReplay(t, in, p, nil) {
+		t.Errorf("with days %v: %s", p.SampledMs, p.told())
+	}
+}
+
+func TestNodesFoundOnASampleHoldForTheWholeTrace(t *testing.T) {
+	var jobs []nightly
+	for day := range int64(14) {
+		jobs = append(jobs, nightly{queue: "etl", minute: 600, tasks: 40 + 4*day, length: 10, fromDay: day, untilDay: day + 1})
+	}
+	in := fortnightOf(t, "root.queues=etl root.etl.capacity=100", jobs...)
+	p := mustMake(t, in)
+	if p.Met || p.MoreNodes != 8 || !checkByReplay(t, in, p, p.AddNodes) {
+		t.Errorf("with %d more nodes: %s", p.MoreNodes, p.told())
+	}
+}
