@@ -18,10 +18,36 @@ func (s *Scheduler) Export() *State {
 	if s.isMidBatch() {
 		panic("scheduler: exporting in the middle of a batch")
 	}
+	state := s.exportOutline((*ask).export)
+	state.Agenda = s.exportAgenda()
+	for i, n := range s.nodes {
+		for _, c := range n.containers {
+			if !c.Extra {
+				c.shape.addTo(&state.Nodes[i].Unlisted, -1)
+			}
+		}
+	}
+	for i, a := range s.allApps() {
+		state.Apps[i].Containers = a.exportContainers()
+	}
+	return state
+}
+
+// allApps lists the applications in the order in which a State has them.
+func (s *Scheduler) allApps() []*App {
+	apps := make([]*App, 0, s.root.appCount)
+	for q := range s.Queues() {
+		apps = append(apps, q.apps...)
+	}
+	return apps
+}
+
+// exportOutline returns the state without its agenda and its containers, which count as Unlisted on their nodes.
+func (s *Scheduler) exportOutline(exportAsk func(*ask) ExportedAsk) *State {
 	state := &State{
 		NowMs: s.nowMs, Paused: s.paused, GraceUntilMs: s.graceUntilMs,
 		LastSeq: s.seq, LastRecordID: s.preemption.lastID,
-		Nodes: s.exportNodes(), Starved: s.exportStarved(), Agenda: s.exportAgenda(),
+		Nodes: s.exportNodes(), Starved: s.exportStarved(),
 		Apps: make([]ExportedApp, 0, s.root.appCount), Jobs: s.forecaster.exportJobs(), Observation: s.observer.seen,
 	}
 	for _, p := range s.partitions {
@@ -35,7 +61,7 @@ func (s *Scheduler) Export() *State {
 	for q := range s.Queues() {
 		state.Queues = append(state.Queues, s.exportQueue(q))
 		for _, a := range q.apps {
-			state.Apps = append(state.Apps, a.export())
+			state.Apps = append(state.Apps, a.export(exportAsk))
 		}
 	}
 	for _, open := range s.preemption.shortages {
@@ -51,11 +77,6 @@ func (s *Scheduler) exportNodes() []ExportedNode {
 	for i, n := range s.nodes {
 		nodes[i] = ExportedNode{NodeSpec: n.spec, Closed: !n.open, Allowance: n.allowance, Turn: n.turn}
 		nodes[i].Offer, nodes[i].Unlisted = n.exportOffer(), n.Allocated()
-		for _, c := range n.containers {
-			if !c.Extra {
-				c.shape.addTo(&nodes[i].Unlisted, -1)
-			}
-		}
 	}
 	for _, at := range s.placer.places {
 		for i, n := range at.nodes {
@@ -97,14 +118,14 @@ func (list accounts) partitionNames() (names []string) {
 	return names
 }
 
-func (a *App) export() ExportedApp {
+func (a *App) export(exportAsk func(*ask) ExportedAsk) ExportedApp {
 	m, w := &a.master, &a.waits
 	e := ExportedApp{
 		AppSpec: a.spec, Stage: Stage(a.stage), Seq: a.seq, Partitions: a.accounts.partitionNames(),
-		Master:     ExportedMaster{Size: m.size, Managed: m.managed, Waiting: m.waiting, Charged: m.charged},
-		Containers: a.exportContainers(), Blacklist: slices.Sorted(maps.Keys(a.blacklist)),
-		Wait:     Wait{w.times, w.class, w.sinceMs, w.beganMs},
-		Starting: w.starting, WaitHeld: w.held, WaitListed: w.listed,
+		Master:    ExportedMaster{Size: m.size, Managed: m.managed, Waiting: m.waiting, Charged: m.charged},
+		Blacklist: slices.Sorted(maps.Keys(a.blacklist)),
+		Wait:      Wait{w.times, w.class, w.sinceMs, w.beganMs},
+		Starting:  w.starting, WaitHeld: w.held, WaitListed: w.listed,
 		OverdueAtMs: w.overdueAtMs, BackOffEndMs: w.backOffEndMs, Likes: a.likes.export(),
 	}
 	if m.part != nil {
@@ -114,7 +135,7 @@ func (a *App) export() ExportedApp {
 		e.WaitsFor = a.waitsFor.queue.path
 	}
 	for _, k := range a.asks {
-		e.Asks = append(e.Asks, k.export())
+		e.Asks = append(e.Asks, exportAsk(k))
 	}
 	slices.SortFunc(e.Asks, func(j, k ExportedAsk) int {
 		return cmp.Or(
@@ -128,16 +149,20 @@ func (a *App) export() ExportedApp {
 func (a *App) exportContainers() []ExportedContainer {
 	list := make([]ExportedContainer, len(a.containers))
 	for i, c := range a.containers {
-		list[i] = ExportedContainer{
-			ID: c.ID, Node: c.Node.spec.ID, Locality: c.Locality,
-			ContainerSpec: ContainerSpec{c.shape.size, c.RequestID, c.StartMs, c.Priority, c.AM, c.Extra},
-			Strict:        c.strict, Growing: c.growing, AskedIn: c.askedIn.name, InNode: c.inNode, Expected: c.expected,
-		}
+		list[i] = c.export()
 	}
 	for i, c := range a.marked {
 		list[c.inApp].InWarnings = int32(i)
 	}
 	return list
+}
+
+func (c *Container) export() ExportedContainer {
+	return ExportedContainer{
+		ID: c.ID, Node: c.Node.spec.ID, Locality: c.Locality,
+		ContainerSpec: ContainerSpec{c.shape.size, c.RequestID, c.StartMs, c.Priority, c.AM, c.Extra},
+		Strict:        c.strict, Growing: c.growing, AskedIn: c.askedIn.name, InNode: c.inNode, Expected: c.expected,
+	}
 }
 
 func (k *ask) ref() AskRef {
@@ -152,6 +177,16 @@ func (k *ask) ref() AskRef {
 func (k *ask) isDropped() bool { return k.app.asks[k.askKey] != k }
 
 func (k *ask) export() ExportedAsk {
+	e := k.exportTotal()
+	for _, rows := range k.rows {
+		for _, r := range rows {
+			e.Rows = append(e.Rows, ExportedRow{r.name, r.count, r.strict, r.watch.export()})
+		}
+	}
+	return e
+}
+
+func (k *ask) exportTotal() ExportedAsk {
 	e := ExportedAsk{
 		AskID: k.ref().AskID, Count: k.count, Cursor: k.cursor,
 		Asleep: k.asleep, DelayedUntilMs: k.delayedUntilMs, TimerMs: k.timerMs, Watch: k.ownWatch.export(),
@@ -162,11 +197,6 @@ func (k *ask) export() ExportedAsk {
 	}
 	if k.declinedAtMs != never {
 		e.Declined, e.DeclinedAtMs = true, k.declinedAtMs
-	}
-	for _, rows := range k.rows {
-		for _, r := range rows {
-			e.Rows = append(e.Rows, ExportedRow{r.name, r.count, r.strict, r.watch.export()})
-		}
 	}
 	return e
 }

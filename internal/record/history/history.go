@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/clew-project/clew/internal/base/human"
@@ -107,6 +108,8 @@ type History struct {
 	recorder recorder
 	writer   *writer
 	slas     watchedSLAs
+	// finished, if set, is told of each application's work as it is written.
+	finished atomic.Pointer[func(*trace.App)]
 	// holder and token are as in a Listing.
 	holder, token string
 
@@ -302,6 +305,7 @@ func (h *History) store(out harvest, nowMs int64) {
 		if len(w.report.Attempts) > 0 { // one that was rejected asked nothing of the cluster
 			h.slas.add(&o.Job)
 			a := w.app(h.types)
+			h.tellFinished(a)
 			hourMs := a.SubmitMs / human.HourMs * human.HourMs
 			h.writer.addLine(frame{stream: appsStream, fromMs: a.SubmitMs, toMs: w.finishMs, hourMs: hourMs}, a)
 		}

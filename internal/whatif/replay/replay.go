@@ -39,6 +39,8 @@ type Options struct {
 	Job func(setup int, j *sla.Job)
 	// Hindered, if set, is told what applications waited for under the last setup.
 	Hindered HinderedFunc
+	// Batch, if set, is shown the events of each batch and the state that they left. It suits a replay of one setup.
+	Batch func(cluster.View, []cluster.Event)
 	// Grid, if set, fixes the steps of Result.Usage, unless that takes more than maxGridSteps.
 	Grid *Grid
 	// Growth, if set, changes how many applications there are. The accuracy is still that of the trace as it is.

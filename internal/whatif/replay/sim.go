@@ -183,6 +183,9 @@ func (s *sim) begin(atMs int64) {
 func (s *sim) endBatch() {
 	s.open, s.changed = false, true
 	events := s.cluster.EndBatch().Events
+	if s.options.Batch != nil {
+		s.options.Batch(s.cluster.View(), events)
+	}
 	for i := range events {
 		s.observe(&events[i])
 	}
