@@ -37,6 +37,14 @@ groups:
         annotations:
           summary: "{{ $labels.queue }} has waited {{ $value | humanizeDuration }} for its guarantee."
 
+      - alert: ClewSLAAtRisk
+        expr: clew_sla_at_risk_apps > 0
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $value }} applications are expected to break the limit of the SLA {{ $labels.sla }}."
+          description: "`clew why` lists what waits. `clew why APP` says when it will start and end, and what to change."
+
       - alert: ClewPreemptionIsCostly
         expr: >-
           rate(clew_queue_preempted_work_seconds_total{queue="root", mode="killed", resource="memory-mb"}[1h])

@@ -11,6 +11,7 @@ import (
 	"github.com/clew-project/clew/internal/core/scheduler"
 	"github.com/clew-project/clew/internal/core/why"
 	"github.com/clew-project/clew/internal/hadoop/conf"
+	"github.com/clew-project/clew/internal/whatif/estimate"
 )
 
 func newWhyCommand() *cobra.Command {
@@ -18,7 +19,8 @@ func newWhyCommand() *cobra.Command {
 		Use:   "why [APP]",
 		Short: "Say why an application waits, is held up or failed, and what to change",
 		Long: `Say what holds an application back, who has the resources, which setting is responsible, and the smallest
-change that would let it run. Say why its granted containers do no work, and each way in which they have failed.
+change that would let it run. Say when it is expected to start and end.
+Say why its granted containers do no work, and each way in which they have failed.
 With no application, sum up all waiting work by queue and cause, and list the running work that is held up.`,
 		Example: `  clew why
   clew why application_1700000000000_0001
@@ -33,11 +35,11 @@ With no application, sum up all waiting work by queue and cause, and list the ru
 				}
 				return show(cmd, summary, func(s *sheet) { listWaits(s, &summary) })
 			}
-			var report why.Report
+			report := estimate.Explained{Report: &why.Report{}}
 			if err := c.Get(cmd.Context(), "/clew/v1/apps/"+mustAppID(args[0]).String()+"/why", nil, &report); err != nil {
 				return err
 			}
-			err := show(cmd, report, func(s *sheet) { explainWait(s, &report) })
+			err := show(cmd, report, func(s *sheet) { explainWait(s, report.Report, report.Estimate) })
 			if err != nil || len(report.Missing) == 0 {
 				return err
 			}
@@ -81,7 +83,7 @@ func listGroups(s *sheet, summary *why.Summary) {
 	}
 }
 
-func explainWait(s *sheet, r *why.Report) {
+func explainWait(s *sheet, r *why.Report, e *estimate.Estimate) {
 	s.row(r.Sentence)
 	if r.Deadlock != nil {
 		s.row(r.Deadlock.Sentence)
@@ -90,6 +92,7 @@ func explainWait(s *sheet, r *why.Report) {
 	s.field("Application", fmt.Sprintf("%s (%s), user %s, queue %s, %s", r.App, r.Name, r.User, r.Queue, r.State))
 	defer explainTrouble(s, r)
 	if !r.Waiting {
+		explainEstimate(s, e)
 		return
 	}
 	if r.WaitingMs > 0 || r.Reading == nil { // Hadoop may not tell
@@ -102,6 +105,7 @@ func explainWait(s *sheet, r *why.Report) {
 		}
 	}
 	s.field("In all", strings.Join(waited, ", "))
+	explainEstimate(s, e)
 	for i, cause := range r.Causes {
 		s.row()
 		s.field("Cause", fmt.Sprintf("%s (%s)", cause.Code, cause.Class))
@@ -109,7 +113,20 @@ func explainWait(s *sheet, r *why.Report) {
 			s.field("", cause.Sentence)
 		}
 		explainCause(s, &cause)
+		if i == 0 && e != nil && e.IfApplied != nil {
+			s.field("Start then", printable(e.IfApplied.Start, ""))
+		}
 	}
+}
+
+func explainEstimate(s *sheet, e *estimate.Estimate) {
+	if e == nil {
+		return
+	}
+	s.field("Start", printable(e.Start, ""))
+	s.field("Rests on", printable(e.RestsOn, ""))
+	s.field("End", e.End)
+	s.field("SLA", e.Risk)
 }
 
 func explainCause(s *sheet, cause *why.Cause) {

@@ -29,6 +29,7 @@ func StartFollowing(
 		tryout:  tryout.New(d.Past(), r, keeper, apart.Replay),
 	}
 	s.metrics.Add(s.writeSLAMetrics)
+	s.startEstimator(d)
 	timeless := slices.Concat(s.historyRoutes(), s.tryout.Routes(), console.ObserverRoutes())
 	// What is known of the present would mislead once it is old. The past can still be asked about.
 	unanswered := func(*route.Request) error {
@@ -40,7 +41,7 @@ func StartFollowing(
 	routes := slices.Concat(
 		timeless,
 		healthRoutes(),
-		whyRoutes(),
+		whyRoutes(s.estimator),
 		slices.DeleteFunc(status.Routes(recorder), func(r route.Route) bool { return r.Access == route.LogReader }),
 		s.metrics.FollowerRoutes(),
 		unfollowedRoutes(),

@@ -19,6 +19,7 @@ import (
 	"github.com/clew-project/clew/internal/web/tryout"
 	"github.com/clew-project/clew/internal/web/yarnrest"
 	"github.com/clew-project/clew/internal/whatif/apart"
+	"github.com/clew-project/clew/internal/whatif/estimate"
 )
 
 // Server is the handler of the web port. It must sit behind security.Policy.Authenticate.
@@ -29,6 +30,8 @@ type Server struct {
 	metrics  *metrics.Metrics
 	proxy    *proxy.Proxy
 	tryout   *tryout.Service
+	// estimator says when applications will start.
+	estimator *estimate.Estimator
 	// queries has a place for each request that may read history at one time.
 	queries chan struct{}
 }
@@ -43,6 +46,7 @@ func Start(d driver.Driver, r *conf.Reader, recorder *figures.Recorder, keeper *
 		tryout:  tryout.New(d, r, keeper, apart.Replay),
 	}
 	s.metrics.Add(s.writeSLAMetrics)
+	s.startEstimator(d)
 	var err error
 	s.proxy, err = proxy.Start(d, r, toActive)
 	if err != nil {
@@ -56,7 +60,7 @@ func Start(d driver.Driver, r *conf.Reader, recorder *figures.Recorder, keeper *
 func (s *Server) Routes(r *conf.Reader) []route.Route {
 	return slices.Concat(
 		healthRoutes(),
-		whyRoutes(),
+		whyRoutes(s.estimator),
 		drainRoutes(),
 		yarnrest.Routes(r, s.recorder),
 		status.Routes(s.recorder),
@@ -73,5 +77,5 @@ func (s *Server) Routes(r *conf.Reader) []route.Route {
 
 // ViewRoutes returns the routes that explain and show one view, for a caller that has no daemon.
 func ViewRoutes() []route.Route {
-	return slices.Concat(whyRoutes(), status.Routes(&figures.Recorder{}))
+	return slices.Concat(whyRoutes(nil), status.Routes(&figures.Recorder{}))
 }

@@ -2,6 +2,7 @@ import {address, call, get, observing, path} from '../lib/api.js';
 import {appState, containerTable, logsLink} from '../lib/apps.js';
 import {ask} from '../lib/dialogs.js';
 import {h} from '../lib/dom.js';
+import {estimateCard} from '../lib/estimate.js';
 import {endedCard, troubleCards} from '../lib/failures.js';
 import {MEMORY, amounts, duration, memory, number, percent, plural, time, work} from '../lib/format.js';
 import {borrowingFacts, lentText} from '../lib/lending.js';
@@ -68,6 +69,7 @@ export default {
     return [
       heading([h('span.title', app.name || app.id), appState(app)], h('span.id', app.id), actions(app)),
       why.waiting && whyCard(why),
+      why.estimate && estimateCard(why.estimate),
       troubleCards(why),
       app.diagnostics && card('Diagnostics', h('pre', app.diagnostics)),
       figures(app, why),
