@@ -88,10 +88,10 @@ func (c *Cluster) noteBorrowing(k *container, b Borrowing) {
 }
 
 // jobName is the same for all runs of a recurring job.
-func jobName(s *Submission) string {
-	job := recurring.JobOf(s.User, s.Type, s.Name)
-	return job.User + "\n" + job.Type + "\n" + job.Name
-}
+func jobName(s *Submission) string { return JobKey(recurring.JobOf(s.User, s.Type, s.Name)) }
+
+// JobKey returns the name by which the scheduler knows a recurring job.
+func JobKey(job recurring.Job) string { return job.User + "\n" + job.Type + "\n" + job.Name }
 
 // measure tells the scheduler what a container's node last measured.
 func (c *Cluster) measure(k *container) {

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/clew-project/clew/internal/core/resource"
 )
@@ -13,7 +14,8 @@ const copiedPerTurn = 10_000
 //
 // Containers are nearly all of a large state, and those of one node seldom change. So it takes them node by node,
 // and takes a node again if it has changed since. The turn that finds few left to take also takes everything else.
-// The copy is therefore the state at that one moment.
+// The copy is therefore the state at that one moment, but for a container's measured use, which is from the turn
+// that took it.
 //
 // It leaves out two things that Export has: the agenda, and the hosts and racks that an ask merely prefers, of which
 // there can be millions. The copy's grants can differ from the original's by a locality delay.
@@ -31,7 +33,7 @@ type Copier struct {
 	named map[*Container]int32
 }
 
-// nodeVersion changes whenever a node's containers do: a grant moves its turn, a release alone lowers the count,
+// nodeVersion changes whenever a node's regular containers do: a grant moves its turn, a release alone lowers the count,
 // and a resize changes the sum.
 type nodeVersion struct {
 	turn      int64
@@ -42,6 +44,13 @@ type nodeVersion struct {
 type nodeCopy struct {
 	version    nodeVersion
 	containers []copiedContainer
+	// originals go with containers. They only tell things apart.
+	originals []*Container
+}
+
+// isCurrent looks at each container of a node that lends, since an extra one moves neither its turn nor its sum.
+func (c *nodeCopy) isCurrent(n *Node) bool {
+	return c != nil && c.version == n.version() && (n.loans == nil || slices.Equal(c.originals, n.containers))
 }
 
 type copiedContainer struct {
@@ -61,8 +70,7 @@ func (c *Copier) Turn(v View) (done bool) {
 	var outdated []*Node
 	left := 0
 	for _, n := range v.s.nodes {
-		known := c.copies[n]
-		if known == nil || known.version != n.version() {
+		if !c.copies[n].isCurrent(n) {
 			outdated = append(outdated, n)
 			left += len(n.containers)
 		}
@@ -89,7 +97,7 @@ func (n *Node) copyContainers() *nodeCopy {
 	for i, k := range n.containers {
 		list[i] = copiedContainer{k.export(), k, k.App}
 	}
-	return &nodeCopy{n.version(), list}
+	return &nodeCopy{n.version(), list, slices.Clone(n.containers)}
 }
 
 func (c *Copier) finish(s *Scheduler) {

@@ -13,6 +13,9 @@ func TestACopyInTurnsIsTheStateAtItsLastTurn(t *testing.T) {
 	longest, victims := 0, 0
 	for seed := range uint64(30) {
 		w := newWorld(t, seed, Policy(seed%3))
+		if seed%2 == 1 {
+			w = newLendingWorld(t, seed, Policy(seed%3), ReclaimOn)
+		}
 		c := &Copier{perTurn: 4}
 		for range 400 {
 			w.actWidely()
@@ -42,7 +45,7 @@ func TestACopyInTurnsIsTheStateAtItsLastTurn(t *testing.T) {
 func essentials(state *State) (lines []string) {
 	byID := map[string]*ExportedApp{}
 	spell := func(k ExportedContainer) string {
-		k.InWarnings, k.Growing = 0, false
+		k.InWarnings, k.Growing, k.Expected = 0, false, Expectation{}
 		return fmt.Sprint(k)
 	}
 	for i := range state.Apps {
@@ -67,5 +70,10 @@ func essentials(state *State) (lines []string) {
 		}
 	}
 	slices.Sort(lines)
-	return append(lines, fmt.Sprint(state.Nodes))
+	for _, n := range state.Nodes {
+		offer := n.Offer
+		n.Offer = nil
+		lines = append(lines, fmt.Sprint(n, offer))
+	}
+	return append(lines, fmt.Sprint(state.Jobs))
 }

@@ -137,6 +137,35 @@ func TestAWindowMakesRoom(t *testing.T) {
 	expectStart(t, e.IfApplied, waiter.SubmitMs, 2*second)
 }
 
+// The job before it has room for one task, and runs three more in what a session leaves idle.
+func TestLentMemoryCounts(t *testing.T) {
+	t.Parallel()
+	startsMs := map[string]int64{}
+	for _, mode := range []string{"off", "on"} {
+		setup := capacity(t, "1x8g:32", "root.queues=a root.a.capacity=100 root.a.max-parallel-apps=2 "+
+			"maximum-am-resource-percent=1")
+		setup = setupOf(t, "1x8g:32", map[string]string{"clew.reclaim.mode": mode}, setup.Queues.Files)
+		waiter := job("report", "a", 6*hour+5*minute, 1, minute)
+		apps := []*trace.App{
+			job("Spark shell", "a", 0, 5, 9*hour), job("load", "a", hour, 4, 15*minute),
+			job("load", "a", 6*hour, 4, 15*minute), waiter,
+		}
+		for _, a := range apps {
+			a.Type, a.Stages[0].Uses = "MAPREDUCE", []trace.Use{{MeanMB: 200, PeakMB: 200}}
+		}
+		for _, load := range apps[1:3] {
+			load.Stages = append(load.Stages, load.Stages[0])
+			load.Stages[1].After = 4
+		}
+		var e *Estimate
+		startsMs[mode] = onSubmission(t, setup, apps, func(s *scene) { e = s.askAbout(t, waiter, true) })
+		expectStart(t, e, startsMs[mode], 8*minute)
+	}
+	if startsMs["off"]-startsMs["on"] < hour {
+		t.Errorf("lending should bring the start forward by over an hour: %v", startsMs)
+	}
+}
+
 func TestAnSLAIsAtRiskBeforeItIsMissed(t *testing.T) {
 	t.Parallel()
 	file, err := sla.Parse("sla.yaml", []byte(`

@@ -6,8 +6,10 @@ import (
 	"math"
 	"math/bits"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/clew-project/clew/internal/base/human"
+	"github.com/clew-project/clew/internal/core/cluster"
 	"github.com/clew-project/clew/internal/core/ids"
 	"github.com/clew-project/clew/internal/core/scheduler"
 )
@@ -177,7 +179,7 @@ func (w *world) pass() {
 	for i, c := range d.Granted {
 		granted[i] = w.actors[c.App].hold(c)
 	}
-	for _, c := range d.Preempted {
+	for _, c := range slices.Concat(d.Preempted, d.Evicted) {
 		t := w.tasks[c]
 		if t != nil {
 			t.actor.lose(t)
@@ -199,7 +201,10 @@ func (w *world) pass() {
 // submit adds an application that has yet to come. One that its queue refuses is left out.
 func (w *world) submit(c course) {
 	w.submitted++
-	spec := scheduler.AppSpec{ID: ids.App{Seq: -w.submitted}, User: c.job.User, Queue: c.queue, Priority: c.priority}
+	spec := scheduler.AppSpec{
+		ID: ids.App{Seq: -w.submitted}, User: c.job.User, Queue: c.queue, Priority: c.priority,
+		Type: c.job.Type, Job: cluster.JobKey(c.job),
+	}
 	app, err := w.sched.Submit(spec)
 	if err != nil {
 		return
