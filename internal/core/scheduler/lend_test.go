@@ -20,10 +20,14 @@ type idleCluster struct {
 func newIdleCluster(t *testing.T, cfg *Config, mode ReclaimMode, nodes int) *idleCluster {
 	cfg.Reclaim = Reclaim{Mode: mode, MaxFactor: 3}
 	c := &idleCluster{Scheduler: New(cfg, 1), t: t}
-	for i := range nodes {
-		c.AddNode(NodeSpec{ID: ids.Node{Host: fmt.Sprint("h", i)}, Rack: "/r", Total: resource.New(8192, 64)})
-	}
+	c.addNodes(nodes)
 	return c
+}
+
+func (c *idleCluster) addNodes(count int) {
+	for range count {
+		c.AddNode(NodeSpec{ID: ids.Node{Host: fmt.Sprint("h", len(c.nodes))}, Rack: "/r", Total: resource.New(8192, 64)})
+	}
 }
 
 func (c *idleCluster) must(err error) {
@@ -176,7 +180,8 @@ func TestObservingReportsWhatLendingWouldDo(t *testing.T) {
 	}
 }
 
-// One queue holds the whole cluster and wants more, when another asks for a part of its guarantee or for more than that.
+// One queue holds a node within its guarantee, and a second all the others, when a third asks for a part of its
+// guarantee or for more than that.
 func TestLendingCostsNoQueueItsGuarantee(t *testing.T) {
 	for seed := range uint64(max(*moreSeeds, 60)) {
 		off, offKills := takeGuaranteeBack(t, seed, ReclaimOff)
@@ -193,11 +198,14 @@ func TestLendingCostsNoQueueItsGuarantee(t *testing.T) {
 
 func takeGuaranteeBack(t *testing.T, seed uint64, mode ReclaimMode) (regularMB []int64, preempted int) {
 	r := rand.New(rand.NewPCG(seed, 0))
-	percent, sizeMB := oneOf(r, 25.0, 50, 75), oneOf[int64](r, 1024, 2048)
-	cfg := plainConfig(oneOf(r, Capacity, Fair), plainQueue("a", 100-percent), plainQueue("b", percent))
+	percent, sizeMB := oneOf(r, 25.0, 50), oneOf[int64](r, 1024, 2048)
+	cfg := plainConfig(oneOf(r, Capacity, Fair), plainQueue("a", 75-percent), plainQueue("b", percent), plainQueue("c", 25))
 	cfg.Preemption.Enabled, cfg.Root.Children[1].FairShareTimeoutMs = true, 2000
-	c := newIdleCluster(t, cfg, mode, 1+r.IntN(5))
-	c.ask(c.submit("ann", "root.a", 0), int32(8192/sizeMB)*int32(len(c.nodes))+oneOf[int32](r, 0, 3, 200), sizeMB)
+	c, perNode := newIdleCluster(t, cfg, mode, 1), int32(8192/sizeMB)
+	c.ask(c.submit("carol", "root.c", 0), perNode, sizeMB)
+	c.beat(1)
+	c.addNodes(3 + r.IntN(3))
+	c.ask(c.submit("ann", "root.a", 0), perNode*int32(len(c.nodes)-1)+oneOf[int32](r, 0, 3, 200), sizeMB)
 	c.beat(15)
 	late := c.ask(c.submit("bob", "root.b", 0), oneOf[int32](r, 1, 3, 10, 200), sizeMB)
 	for range 20 {
