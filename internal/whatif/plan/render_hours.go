@@ -3,7 +3,6 @@ package plan
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -85,8 +84,6 @@ func (s *space) shareOfAll(p point, units []*queue, at pool) (sum float64) {
 	return sum
 }
 
-var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
-
 // windowOf returns a peak's window as a point has it, under a name that none of those taken has.
 func (s *space) windowOf(p point, i int, taken []string) Window {
 	peak := s.peaks[i]
@@ -105,8 +102,8 @@ func (s *space) windowOf(p point, i int, taken []string) Window {
 	for _, q := range peak.units {
 		w.Queues = append(w.Queues, q.path)
 	}
-	stem := notInName.ReplaceAllString(peak.units[0].config.Name, "")
-	stem = strings.TrimPrefix(stem[:min(len(stem), 40)]+"-", "-") + strings.ReplaceAll(clock(peak.fromMs), ":", "")
+	// A queue may be named after a user, and an anonymized trace keeps the names of windows.
+	stem := "peak-" + strings.ReplaceAll(clock(peak.fromMs), ":", "")
 	w.Name = stem
 	for n := 2; slices.Contains(taken, w.Name); n++ {
 		w.Name = fmt.Sprint(stem, "-", n)
@@ -117,7 +114,8 @@ func (s *space) windowOf(p point, i int, taken []string) Window {
 // addWindows writes a point's windows. They follow those that the file has, and so go over them.
 func (e *edits) addWindows(protected []*queue) {
 	var names []string
-	if table := e.base.Scheduler.Timetable; table != nil {
+	table := e.base.Scheduler.Timetable
+	if table != nil {
 		names = table.Names(^calendar.Set(0))
 	}
 	for i := range e.peaks {
