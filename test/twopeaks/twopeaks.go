@@ -59,3 +59,7 @@ func Trace() trace.Trace {
 	}
 	return trace.Of(trace.Header{FromMs: FromMs, ToMs: FromMs + Days*human.DayMs}, records)
 }
+
+// BestSplit returns the fixed percentages that meet the SLAs with the least work lost to preemption, among all in
+// steps of ten: the guarantee of etl, its maximum, and that of bi.
+func BestSplit() (etl, etlMost, biMost int) { return 70, 70, 70 }

@@ -102,9 +102,14 @@ func TestWindowsLoseLessThanHalfTheWork(t *testing.T) {
 		return cmp.Compare(a.All.LostSeconds["memory-mb"], b.All.LostSeconds["memory-mb"])
 	})
 	least := best.All.LostSeconds["memory-mb"]
+	etl, etlMost, biMost := twopeaks.BestSplit()
+	rival := replayOf(t, inputOf(t, twopeaks.Trace(), splitOf(false, etl, etlMost, biMost, true), twopeaks.SLAs))
+	if !sla.AllMet(rival.SLAs) || rival.All.LostSeconds["memory-mb"] > 1.05*least {
+		t.Errorf("the live run is not held against the best fixed split, where %s", best.Name)
+	}
 	p, r := planned(t, splitOf(false, 50, 100, 100, true), "preemption: yes")
 	lost := r.All.LostSeconds["memory-mb"]
-	t.Logf("%d of %d fixed splits meet the SLAs, and lose at least %.0f GB-hours, where %s. The plan loses %.0f.",
+	t.Logf("%d of %d splits meet the SLAs, and lose at least %.0f GB-hours, where %s. The plan loses %.0f.",
 		len(meeting), tried, least/1024/3600, best.Name, lost/1024/3600)
 	if p.Windows == nil || !sla.AllMet(r.SLAs) || lost > least/2 {
 		t.Fatalf("windows %+v, SLAs %+v", p.Windows, r.SLAs)
