@@ -94,13 +94,16 @@ func (r windowReader) window(name string) calendar.Window {
 	}
 	w := calendar.Window{
 		Name: name, When: conf.Parse(r.Reader, whenKey, calendar.When{}, calendar.ParseWhen),
-		LeadMs: r.Duration(leadKey, 0, time.Second).Milliseconds(),
+		LeadMs: conf.Parse(r.Reader, leadKey, 0, parseLead),
 	}
 	if w.LeadMs < 0 || w.LeadMs > calendar.MaxLeadMs {
 		r.Errorf(leadKey, "must be from 0 to %s", human.Duration(calendar.MaxLeadMs))
 	}
 	return w
 }
+
+// parseLead takes a time as the commands print it, such as 1h10m. A bare number is in seconds.
+func parseLead(text string) (int64, error) { return human.Point.DurationMs(text, human.SecondMs) }
 
 // unlisted returns the warning for a setting whose window the calendar lacks, or "" if it has it.
 func unlisted(c *calendar.Calendar, window, listKey string) string {

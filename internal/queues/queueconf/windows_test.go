@@ -41,6 +41,13 @@ func TestWindowsChangeCapacityInEachUnit(t *testing.T) {
 	}
 }
 
+func TestLeadTimesOfWindows(t *testing.T) {
+	for text, want := range map[string]int64{"90": 90_000, "1500ms": 1500, "70m": 4_200_000, "1h10m": 4_200_000} {
+		r := mustParse(t, conf.New(), windowFile(halves+night+"; @n.lead-time="+text))
+		equal(t, text, r.Scheduler.Timetable.Windows[0].LeadMs, want)
+	}
+}
+
 func TestFaultsOfCapacitysWindows(t *testing.T) {
 	const two = "clew.scheduler.windows=n,e; clew.scheduler.windows.zone=UTC; @n.when=22:00-06:00; "
 	for settings, want := range map[string]string{
