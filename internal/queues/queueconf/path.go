@@ -47,7 +47,10 @@ func identify(path string) (scheduler.Policy, *conf.Config, error) {
 		return scheduler.Fair, nil, err
 	}
 	keys := conf.New()
-	if err := keys.AddFile(path); err != nil || 2*len(keys.Keys(CapacityPrefix)) >= len(keys.Keys("")) {
+	err = keys.AddFile(path)
+	// Windows can outnumber Capacity's own keys in its file.
+	besideWindows := len(keys.Keys("")) - len(keys.Keys(WindowKey("window")))
+	if err != nil || 2*len(keys.Keys(CapacityPrefix)) >= besideWindows {
 		return scheduler.Capacity, nil, err
 	}
 	return 0, keys, nil

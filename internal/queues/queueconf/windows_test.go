@@ -2,6 +2,8 @@ package queueconf
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -45,6 +47,19 @@ func TestLeadTimesOfWindows(t *testing.T) {
 	for text, want := range map[string]int64{"90": 90_000, "1500ms": 1500, "70m": 4_200_000, "1h10m": 4_200_000} {
 		r := mustParse(t, conf.New(), windowFile(halves+night+"; @n.lead-time="+text))
 		equal(t, text, r.Scheduler.Timetable.Windows[0].LeadMs, want)
+	}
+}
+
+func TestAFileOfMostlyWindowsIsTheSchedulers(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "queues.xml")
+	files := windowFile(halves + night + "; @n.root.a.capacity=80; @n.root.b.capacity=20")
+	err := os.WriteFile(path, files.Content[files.Main], 0o600)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, r, err := LoadPath(conf.New(), path)
+	if err != nil || r.Files.Main == "" {
+		t.Errorf("it was taken for a site's file: %v", err)
 	}
 }
 
