@@ -22,13 +22,15 @@ func TestClewAlone(t *testing.T) {
 }
 
 func TestHadoopNodeUnderClew(t *testing.T) {
-	c := rig.StartFor(t, rig.Config{RM: rig.Subject(), NMs: []rig.Impl{rig.Hadoop}})
+	c := rig.StartFor(t, rig.Config{RM: rig.Subject(), NMs: []rig.Impl{rig.Hadoop}, Yarn: lendingOn})
+	t.Run("use", func(t *testing.T) { useIsEstimated(t, c) })
 	t.Run("success", func(t *testing.T) { shellSucceeds(t, c) })
 	t.Run("kill", func(t *testing.T) { killEndsProcesses(t, c) })
 }
 
 func TestClewNodeUnderHadoop(t *testing.T) {
-	c := rig.StartFor(t, rig.Config{RM: rig.Hadoop, NMs: []rig.Impl{rig.Subject()}})
+	c := rig.StartFor(t, rig.Config{RM: rig.Hadoop, NMs: []rig.Impl{rig.Subject()}, Yarn: lendingOn})
+	t.Run("use", func(t *testing.T) { useIsIgnored(t, c) })
 	t.Run("success", func(t *testing.T) { shellSucceeds(t, c) })
 	t.Run("kill", func(t *testing.T) { killEndsProcesses(t, c) })
 }
