@@ -79,7 +79,7 @@ func (l *lender) start() {
 	}
 	l.tasks.Go(l.guard)
 	l.tasks.Go(l.keepCeiling)
-	l.tasks.Every(min(l.monitorInterval, time.Second), l.review)
+	l.tasks.Every(min(l.monitorInterval, time.Second), l.reviewIfDue)
 }
 
 // Close leaves the ceiling as it is, for the containers that outlive this process.

@@ -263,7 +263,11 @@ func TestNoRoomForAnExtraContainer(t *testing.T) {
 	b, j := lendingBench(t, nil)
 	owner := j.hold(j.regular(1024, holding(960)))
 	b.awaitWord(yarnpb.LendingState_MEMORY_PRESSURE)
-	contains(t, b.expectEvicted(j.start(j.extra(512, "true"))), "did not start it: containers use")
+	id := j.start(j.extra(512, "true"))
+	contains(t, b.expectEvicted(id), "of the node's 1024 MB") // the guard may come before the refusal
+	if b.awaitEnd(id).Use != nil {
+		t.Error("it was launched")
+	}
 	b.finishWell(owner)
 	b.awaitWord(yarnpb.LendingState_LENDS)
 }

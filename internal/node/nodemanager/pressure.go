@@ -65,6 +65,17 @@ func (s loads) memoryPressed() bool {
 	})
 }
 
+// emptyReviewEvery is how often a node with no container is reviewed. It has nothing to lend, and is to cost nothing.
+const emptyReviewEvery = 30 * time.Second
+
+func (l *lender) reviewIfDue() {
+	lends := l.word.Load().GetState() == yarnpb.LendingState_LENDS // so there is a load
+	if lends && len(l.containers.running()) == 0 && time.Since(l.loads[len(l.loads)-1].at) < emptyReviewEvery {
+		return
+	}
+	l.review()
+}
+
 // review measures the real memory and the pressure anew, and has the ResourceManager told of a change of state.
 func (l *lender) review() {
 	word := &yarnpb.NodeLending{}
