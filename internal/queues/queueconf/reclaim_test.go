@@ -20,7 +20,7 @@ func TestLendingKeysOfTheCluster(t *testing.T) {
 	} {
 		wantProblem(t, conf.Of(map[string]string{bad[0]: bad[1]}), Files{}, false, bad[0])
 	}
-	wantProblem(t, conf.Of(map[string]string{"clew.reclaim.mod": "on"}), Files{}, true, "did you mean "+ReclaimModeKey)
+	wantProblem(t, conf.New(), capacityFile(halves+"clew.reclaim.mod=on"), true, "did you mean "+ReclaimModeKey)
 }
 
 func TestQueuesInheritTheirLendingKeys(t *testing.T) {
