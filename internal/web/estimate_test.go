@@ -51,7 +51,7 @@ func TestAnEstimateNamesOnlyWhatTheReaderMayList(t *testing.T) {
 	rig.Eventually(t, "an estimate", func() bool { return s.estimate(waiter.ID, "admin").Unknown != estimate.NotReady })
 	for user, isNamed := range map[string]bool{"admin": true, "owner": false} {
 		s.expect("GET /clew/v1/apps/"+waiter.ID.String()+"/why?user.name="+user, "", http.StatusOK,
-			`"unknown":"sessions"`, `"misses":["quick"]`, "!startMs",
+			`"unknown":"sessions"`, `"misses":["quick"]`, `"event":"preempted"`,
 			map[bool]string{true: "", false: "!"}[isNamed]+holder.ID.String())
 	}
 	s.expect("GET /metrics", "", http.StatusOK,

@@ -19,7 +19,7 @@ var (
 	seedFlag   = flag.Uint64("seed", 1, "the seed of the recurring jobs")
 	publicFlag = flag.String("public-trace", "", "the `directory` with the CSV files of the ElasticFlow traces")
 	nodesFlag  = flag.Int("public-nodes", 200, "the nodes, of eight GPUs each, that the public trace runs on")
-	everyFlag  = flag.Int("every", 100, "ask about one in so many of the public trace's waits")
+	everyFlag  = flag.Int("every", 25, "ask about one in so many of the public trace's waits")
 )
 
 // examiner asks about each application at the moment that it first has to wait, for its master or its first task.
@@ -141,6 +141,6 @@ func TestAccuracyOnThePublicTrace(t *testing.T) {
 	setup := capacity(t, fmt.Sprint(*nodesFlag, "x64g:8"), settings+" root.queues="+strings.Join(queues, ","))
 	score := examine(t, setup, apps, midnight+7*24*hour, *everyFlag)
 	if score.Count() < 30 || score.Held() < 0.8 {
-		t.Error("the range should hold 80%")
+		t.Error("at least 30 waits should be scored, and the range should hold 80% of them")
 	}
 }

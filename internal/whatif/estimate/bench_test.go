@@ -1,3 +1,5 @@
+//go:build linux
+
 package estimate
 
 import (
@@ -7,6 +9,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/clew-project/clew/internal/core/cluster"
 	"github.com/clew-project/clew/internal/record/driver"
@@ -31,15 +35,21 @@ func fullCluster() (apps, earlier []*trace.App) {
 	return apps, earlier
 }
 
+func cpuTime(b *testing.B, clock int32) time.Duration {
+	var t unix.Timespec
+	must(b, unix.ClockGettime(clock, &t))
+	return time.Duration(t.Nano())
+}
+
 // BenchmarkThousandWaiting times each turn that a copy takes in the loop. The cluster goes on between the turns, and
-// containers end and start in each of its batches.
+// containers end in each of its batches.
 func BenchmarkThousandWaiting(b *testing.B) {
 	settings := "root.queues=q0,q1,q2,q3,q4,q5,q6,q7,q8,q9"
 	for q := range 10 {
 		settings += fmt.Sprintf(" root.q%d.capacity=10 root.q%[1]d.max-parallel-apps=50", q)
 	}
 	apps, earlier := fullCluster()
-	var turns []time.Duration
+	var turns, turnsCPU []time.Duration
 	reads, served, copied := make(chan func(*driver.View)), make(chan struct{}), make(chan *Snapshot)
 	read := func(f func(*driver.View)) error {
 		reads <- f
@@ -62,24 +72,31 @@ func BenchmarkThousandWaiting(b *testing.B) {
 		}
 		select {
 		case f := <-reads:
-			began := time.Now()
+			runtime.LockOSThread() // so that the thread's time is the turn's
+			began, beganCPU := time.Now(), cpuTime(b, unix.CLOCK_THREAD_CPUTIME_ID)
 			f(s.view)
 			turns = append(turns, time.Since(began))
+			turnsCPU = append(turnsCPU, cpuTime(b, unix.CLOCK_THREAD_CPUTIME_ID)-beganCPU)
+			runtime.UnlockOSThread()
 			served <- struct{}{}
 		case snapshot = <-copied:
 			copies, isCopying = copies+1, false
 		}
 		return copies < 10
 	})
+	fmt.Printf("%d copies in %d turns: the longest took %v, and the costliest %v of CPU time\n",
+		copies, len(turns), slices.Max(turns), slices.Max(turnsCPU))
 	for _, a := range earlier {
 		past.Add(a)
 	}
+	beganCPU := cpuTime(b, unix.CLOCK_PROCESS_CPUTIME_ID)
 	var f *Forecast
 	for b.Loop() {
 		var err error
 		f, err = snapshot.Forecast(b.Context(), past)
 		must(b, err)
 	}
+	b.ReportMetric((cpuTime(b, unix.CLOCK_PROCESS_CPUTIME_ID)-beganCPU).Seconds()/float64(b.N), "cpu-s/op")
 	waiting, estimated := 0, 0
 	for i := range f.apps {
 		if f.apps[i].awaits() != MasterStep {
@@ -93,10 +110,7 @@ func BenchmarkThousandWaiting(b *testing.B) {
 	var memory runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&memory)
-	slices.Sort(turns)
-	b.ReportMetric(turns[len(turns)-1].Seconds()*1000, "longest-turn-ms")
-	b.ReportMetric(turns[len(turns)/2].Seconds()*1000, "median-turn-ms")
-	b.ReportMetric(float64(len(turns)/copies), "turns/copy")
+	b.ReportMetric(slices.Max(turns).Seconds()*1000, "longest-turn-ms")
 	b.ReportMetric(float64(waiting), "waiting")
 	b.ReportMetric(float64(estimated), "estimated")
 	b.ReportMetric(float64(memory.HeapAlloc>>20), "kept-MB")

@@ -164,13 +164,12 @@ func (s *Estimator) ask(ctx context.Context, q *question) (f *Forecast, applied 
 		if isLast {
 			s.begin(q)
 		}
-		working := s.working
-		s.mu.Unlock()
-
-		limit := patienceForNewer
-		if q.waits && !isWhole {
+		working, limit := s.working, patienceForNewer
+		if q.waits && !isWhole && s.restUntil.Before(askedAt.Add(patience)) {
 			limit = patience
 		}
+		s.mu.Unlock()
+
 		select {
 		case <-working:
 		case <-time.After(time.Until(askedAt.Add(limit))):
@@ -235,6 +234,7 @@ func (s *Estimator) work(q *question, f *Forecast) {
 		s.mu.Lock()
 		s.latest, s.latestAt, s.applied = f, time.Now(), map[string]*Estimate{}
 		s.mu.Unlock()
+		s.tasks.After(usableFor, s.forgetOld)
 	}
 	if f == nil || len(q.changes) == 0 {
 		return
@@ -250,6 +250,16 @@ func (s *Estimator) work(q *question, f *Forecast) {
 		clear(s.applied)
 	}
 	s.applied[q.key()] = applied
+}
+
+// forgetOld frees the copy of the state once nobody asks any more.
+func (s *Estimator) forgetOld() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if time.Since(s.latestAt) >= usableFor {
+		s.latest = nil
+		clear(s.applied)
+	}
 }
 
 // attempt returns nil if a forecast fails. Even a fault in the copy must not take the daemon with it.
