@@ -62,6 +62,9 @@ func lendingOf(types resource.Types, l *figures.Lending) *Lending {
 func summarizeLending(l *figures.Lending) string {
 	mode := [...]string{"Lending is off", "Lending is only observed", "Lending is on"}[l.Mode]
 	idle := human.Memory(float64(l.LendableMB))
+	if l.LendableMB == 0 {
+		idle = "no"
+	}
 	switch {
 	case l.Containers > 0:
 		return fmt.Sprintf("%s. %s is lent to %s, and %s more could be.", mode,
@@ -73,6 +76,9 @@ func summarizeLending(l *figures.Lending) string {
 	case l.Observed.Containers > 0:
 		return fmt.Sprintf("%s. If it were on, %s of %s in all would be running instead of waiting.", mode,
 			human.Counted(l.Observed.Containers, "container"), human.Memory(float64(l.Observed.MemoryMB)))
+	}
+	if l.LendableMB == 0 {
+		return mode + ", and no node has memory to lend now."
 	}
 	return fmt.Sprintf("%s. %s could be lent, and nothing that waits can use it.", mode, idle)
 }

@@ -70,7 +70,7 @@ export default {
   async render(_, {hours = '24', queue}) {
     const report = await get('/preemptions', {last: Number(hours) * hourMs, queue});
     /** @param {string} label @param {any} sum */
-    const cost = (label, sum) => tile(label, [number(sum.containers), h('small', ' containers')], sum.containers > 0 && `${amounts(sum.size)} · ${work(sum.workSeconds)} of work`);
+    const cost = (label, sum) => tile(label, [number(sum.containers), h('small', sum.containers === 1 ? ' container' : ' containers')], sum.containers > 0 && `${amounts(sum.size)} · ${work(sum.workSeconds)} of work`);
     /** @type {any[]} */
     const queues = report.queues;
     const longest = queues.toSorted((a, b) => b.timeToGuaranteeMs.max - a.timeToGuaranteeMs.max)[0];

@@ -49,9 +49,9 @@ const userTable = users => table([
 export default {
   path: '/queues/:name',
   async render({name}, {partition}) {
-    const page = await get(path`/queues/${name}`, {partition});
+    const [page, apps] = await Promise.all([
+      get(path`/queues/${name}`, {partition}), get('/apps', {queue: name, state: 'active', sort: 'wait', limit: 5})]);
     const [queue, ...below] = page.queues;
-    const apps = await get('/apps', {queue: queue.path, state: 'active', sort: 'wait', limit: 5});
     return [
       heading([breadcrumbs(queue.path), stateBadge(queue.state)], `${queue.dynamic ? 'Auto-created' : 'Configured'} ${queue.leaf ? 'leaf' : 'parent'} queue`,
         [partitionChoice(page.partitions),
