@@ -270,11 +270,10 @@ func (c *Cluster) noteRefusal(n *node, s *ContainerStatus) {
 	}
 }
 
-// UnstartedContainer is a live container that has no process yet.
-type UnstartedContainer struct {
-	Container
-	// Phase is Running if its node has it, and is still fetching its files or making room for it.
-	Phase Phase
+// SlowStarts are the containers in one phase that have been without a process for long.
+type SlowStarts struct {
+	Count  int
+	Oldest Container
 }
 
 // working counts an application's containers that have a process.
@@ -301,23 +300,32 @@ func (k *container) setPreparing(preparing bool) {
 	}
 }
 
-// Unstarted lists an application's live containers that have no process yet, and counts the tasks that have one.
-func (v View) Unstarted(id ids.App) (unstarted []UnstartedContainer, runningTasks int) {
-	a := v.c.Scheduled(id)
-	if a == nil {
-		return nil, 0
+// Unstarted sums up, by phase, an application's containers that were granted by some time and have no process yet.
+// It also counts the tasks that have one. A master counts only once its node has it.
+func (v View) Unstarted(id ids.App, grantedByMs int64) (slow [Running + 1]SlowStarts, runningTasks int) {
+	a := v.c.apps[id]
+	if a == nil || a.sched == nil {
+		return slow, 0
 	}
-	working := v.c.apps[id].working
-	runningTasks = int(working.tasks)
 	// Most have none, and then no container is looked at. The latest granted are the likeliest, and tend to be last.
-	containers := a.Containers()
-	count := len(containers) - runningTasks - int(working.masters)
-	for i := len(containers); i > 0 && len(unstarted) < count; i-- {
-		k := v.c.apps[id].findContainer(containers[i-1].ID)
-		if !k.isWorking() {
-			unstarted = append(unstarted, UnstartedContainer{k.facts(), k.phase})
+	containers := a.sched.Containers()
+	left := len(containers) - int(a.working.tasks+a.working.masters)
+	for i := len(containers) - 1; i >= 0 && left > 0; i-- {
+		k := a.findContainer(containers[i].ID)
+		if k.isWorking() {
+			continue
+		}
+		left--
+		if k.StartMs <= grantedByMs && (!k.AM || k.phase == Running) {
+			slow[k.phase].add(k)
 		}
 	}
-	slices.SortFunc(unstarted, func(j, k UnstartedContainer) int { return j.ID(id).Compare(k.ID(id)) })
-	return unstarted, runningTasks
+	return slow, int(a.working.tasks)
+}
+
+func (s *SlowStarts) add(k *container) {
+	if s.Count == 0 || k.ID.Compare(s.Oldest.ID(k.ID.Attempt.App)) < 0 {
+		s.Oldest = k.facts()
+	}
+	s.Count++
 }

@@ -49,7 +49,7 @@ func (r *Report) explainStalls(w *wording, silent []Stall) {
 		return
 	}
 	nowMs, ends := w.cluster.NowMs(), &w.app.Ends
-	unstarted, runningTasks := w.cluster.Unstarted(w.app.Submission.ID)
+	unstarted, runningTasks := w.cluster.Unstarted(w.app.Submission.ID, nowMs-slowStartMs)
 	r.Stalls = silent
 	refused := false
 	for _, f := range r.Failures {
@@ -70,7 +70,7 @@ func (r *Report) explainStalls(w *wording, silent []Stall) {
 			Advice:   "Their nodes may refuse them, or be out of the master's reach: read the master's log.",
 		})
 	}
-	r.Stalls = append(r.Stalls, w.slowStarts(unstarted)...)
+	r.Stalls = append(r.Stalls, w.slowStarts(unstarted[:])...)
 	if len(r.Stalls) > 0 && !r.Waiting {
 		r.Sentence = "Not waiting for the scheduler, but held up. " + r.Stalls[0].Sentence
 		r.Suggestion = r.Stalls[0].Advice
@@ -107,28 +107,19 @@ func (w *wording) onSilentNodes() []Stall {
 	return []Stall{stall}
 }
 
-// slowStarts relies on the oldest container's coming first.
-func (w *wording) slowStarts(unstarted []cluster.UnstartedContainer) (stalls []Stall) {
-	for phase, kind := range unstartedKinds {
-		stall := Stall{Code: kind.code, Advice: kind.advice}
-		var longestMs int64
-		for _, k := range unstarted {
-			ageMs := w.cluster.NowMs() - k.StartMs
-			// It is the ResourceManager that starts a master, and am-starting tells of that.
-			if int(k.Phase) != phase || ageMs < slowStartMs || k.AM && k.Phase != cluster.Running {
-				continue
-			}
-			stall.Count++
-			if stall.Example == nil {
-				longestMs = ageMs
-				stall.Example = &Example{Container: k.ID(w.app.Submission.ID), Node: k.Node.ID.String()}
-			}
+// slowStarts has no master that is yet to reach its node: the ResourceManager starts that, and am-starting tells of it.
+func (w *wording) slowStarts(byPhase []cluster.SlowStarts) (stalls []Stall) {
+	for phase, slow := range byPhase {
+		if slow.Count == 0 {
+			continue
 		}
-		if stall.Count > 0 {
-			stall.Sentence = fmt.Sprintf("%s %s, for up to %s.",
-				human.Plural(stall.Count, "container"), kind.clause, human.Duration(longestMs))
-			stalls = append(stalls, stall)
-		}
+		kind, oldest := unstartedKinds[phase], &slow.Oldest
+		stalls = append(stalls, Stall{
+			Code: kind.code, Count: slow.Count, Advice: kind.advice,
+			Example: &Example{Container: oldest.ID(w.app.Submission.ID), Node: oldest.Node.ID.String()},
+			Sentence: fmt.Sprintf("%s %s, for up to %s.",
+				human.Plural(slow.Count, "container"), kind.clause, human.Duration(w.cluster.NowMs()-oldest.StartMs)),
+		})
 	}
 	return stalls
 }

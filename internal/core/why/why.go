@@ -21,7 +21,7 @@ type Cluster interface {
 	Nodes() []*cluster.NodeReport
 	Containers(ids.App) []cluster.Container
 	NodeContainers(ids.Node) []cluster.OwnedContainer
-	Unstarted(ids.App) (unstarted []cluster.UnstartedContainer, runningTasks int)
+	Unstarted(id ids.App, grantedByMs int64) (slow [cluster.Running + 1]cluster.SlowStarts, runningTasks int)
 }
 
 // Report answers why one application waits. Its class, code, sentence and suggestion are those of the first cause.
