@@ -26,7 +26,7 @@ const (
 	ContainerResized
 	ContainerEnded // also sets Exit and Use, and Started if its node ever reported it
 
-	// NodeChanged sets Node: it joined or left, or has a new state, size or label.
+	// NodeChanged sets Node: it joined or left, has a new state, size or label, or became able or unable to lend.
 	NodeChanged
 	QueuesConfigured
 	WindowsChanged   // a window or its lead time has begun or ended

@@ -170,11 +170,12 @@ var fates = map[string]fate{
 	"scheduler.forecaster":     {exported: "jobs idleJobs", derived: "Scheduler"},
 	"scheduler.job":            {exported: "name likes", derived: "apps"},
 	"scheduler.like":           {exported: "key ended", derived: "liveCount livePeaksMB"},
+	"scheduler.expectedSum":    {derived: "countsMB squaredMargins"},
 	"scheduler.accountLoans":   {derived: "extra claims ready masters entry masterEntry"},
 	"scheduler.partitionLoans": {derived: "nodes lendableMB stretchMB"},
 	"scheduler.nodeLoans": {
 		exported: "offer unownedMB would",
-		derived:  "countsMB extra inLendableMB inStretchMB entry",
+		derived:  "expected extra inLendableMB inStretchMB entry",
 		idle:     "dirty",
 	},
 	"scheduler.starvation": {exported: "party minShare"},

@@ -122,7 +122,7 @@ func (c *Cluster) readList(n *node, h *Heartbeat, sinceMs int64) {
 	c.endUnlisted(n)
 	c.reviewStrangers(n)
 	c.setHealth(n, h.Health)
-	c.offer(n, h.Lending)
+	c.heardOffer(n, h.Lending)
 }
 
 // takeEnds is for a repeat of the first heartbeat after a registration. The one that was answered may have been a late

@@ -26,6 +26,9 @@ const (
 	BackingOff     LendingState = "backing-off"
 )
 
+// Able reports whether the node can lend at all, though perhaps not now.
+func (s LendingState) Able() bool { return s != LendingUnsaid && s != CannotEnforce }
+
 // NodeLending is what a node says about lending in each heartbeat.
 type NodeLending struct {
 	State LendingState
@@ -96,8 +99,22 @@ func JobKey(job recurring.Job) string { return job.User + "\n" + job.Type + "\n"
 // measure tells the scheduler what a container's node last measured.
 func (c *Cluster) measure(k *container) {
 	use := &k.use
-	if use.PeakMB > 0 {
-		c.sched.Measure(&k.Container, scheduler.Measurement{NowMB: use.MemoryMB, PeakMB: use.PeakMB, RanMs: use.MeasuredMs})
+	if use.PeakMB <= 0 {
+		return
+	}
+	m := scheduler.Measurement{NowMB: use.MemoryMB, PeakMB: use.PeakMB, RanMs: use.MeasuredMs}
+	if use.MeasuredMs > 0 {
+		m.MeanMB = int32(min(max(1000*float64(use.MBSeconds)/float64(use.MeasuredMs), 0), float64(use.PeakMB)))
+	}
+	c.sched.Measure(&k.Container, m)
+}
+
+// heardOffer takes a heartbeat's word on lending. History wants to know which nodes are able to lend.
+func (c *Cluster) heardOffer(n *node, lending NodeLending) {
+	wasAble := n.lending.State.Able()
+	c.offer(n, lending)
+	if lending.State.Able() != wasAble {
+		c.emitNode(n)
 	}
 }
 
@@ -109,7 +126,7 @@ func (c *Cluster) offer(n *node, lending NodeLending) {
 		return
 	}
 	var offer scheduler.Offer
-	if lending.State != LendingUnsaid && lending.State != CannotEnforce {
+	if lending.State.Able() {
 		offer = scheduler.Offer{
 			Lends: lending.State == Lends, LineMB: evict.LineMB(lending.MemoryMB), UsedMB: lending.UsedMB,
 			BusyVCores: int64(n.containerUse.CPU),
@@ -121,7 +138,7 @@ func (c *Cluster) offer(n *node, lending NodeLending) {
 // learn tells the scheduler the peak of a container that ends.
 func (c *Cluster) learn(k *container, exit int32) {
 	if k.use.Measured() {
-		failedEarly := exit != 0 && k.use.MeasuredMs < scheduler.SettleMs
+		failedEarly := exit != 0 && k.use.MeasuredMs < scheduler.YouthMs
 		c.sched.Learn(&k.Container, exit == ExitPreempted || failedEarly)
 	}
 }

@@ -10,8 +10,9 @@ import (
 	"github.com/clew-project/clew/internal/core/ids"
 )
 
-// BackoffMs is how long a node lends nothing more after an eviction.
-const BackoffMs = 10_000
+// BackoffMs is how long a node lends nothing more after it has evicted a container that had run for ranMs. The more
+// work was lost, the longer it waits.
+func BackoffMs(ranMs int64) int64 { return min(max(ranMs, 2000), 60_000) }
 
 const (
 	// A sixteenth of the memory stays free. It holds the programs' own code, and the growth that comes while a

@@ -24,9 +24,9 @@ func (c *checker) checkLoans() {
 
 func (c *checker) checkNodeLoans(n *Node) {
 	var extra tally
-	var countsMB int64
+	var expected expectedSum
 	for _, container := range n.containers {
-		countsMB += int64(container.expected.CountsMB)
+		expected.add(&container.expected, 1)
 		if container.Extra {
 			extra.add(container.shape, 1)
 		}
@@ -36,7 +36,7 @@ func (c *checker) checkNodeLoans(n *Node) {
 		c.require(extra.count == 0, "node %s does not count its extra containers", n.spec.ID)
 		return
 	}
-	c.require(extra == loans.extra && countsMB == loans.countsMB, "the loans of node %s do not add up", n.spec.ID)
+	c.require(extra == loans.extra && expected == loans.expected, "the loans of node %s do not add up", n.spec.ID)
 	room := c.lendable(n)
 	c.require(loans.entry.linked == (room.memory > 0 && c.lender.isOn()),
 		"node %s is wrongly in or out of the lender's index", n.spec.ID)

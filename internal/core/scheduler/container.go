@@ -127,7 +127,7 @@ func (s *Scheduler) unbook(c *Container) {
 	s.forecaster.countLive(c, -1)
 	c.acct = nil
 	if n.loans != nil {
-		n.loans.countsMB -= int64(c.expected.CountsMB)
+		n.loans.expected.add(&c.expected, -1)
 		s.lender.touchNode(n)
 	}
 	if !c.Extra {
@@ -234,7 +234,7 @@ func (s *Scheduler) reshape(c *Container, sh *shape) {
 	c.Node.free = c.Node.free.Add(c.shape.size).Sub(sh.size)
 	// What was measured at the old size says nothing of the new one.
 	s.forecaster.countLive(c, -1)
-	c.shape, c.expected = sh, Expectation{CountsMB: c.expected.CountsMB}
+	c.shape, c.expected = sh, Expectation{CountsMB: c.expected.CountsMB, MarginMB: c.expected.MarginMB}
 	if c.Node.loans != nil {
 		s.lender.countOnNode(c)
 	}

@@ -1,21 +1,28 @@
 package scheduler
 
 import (
+	"cmp"
+	"math"
 	"slices"
 
 	"github.com/clew-project/clew/internal/core/resource"
 )
 
 // What may be lent is a node's memory less what its containers are expected to use. A container is expected to use
-// all that it holds until something better is known: first from its like, and later from itself.
+// all that it holds until something better is known: first from its like, and later from itself. It counts at its usual
+// use, and a node keeps one margin for the peaks of all.
 
 const (
-	// SettleMs is how long a container must have run before its own use says anything, unless its like has ended.
-	SettleMs = 10_000
+	// SettleMs is how long a container must have run before its use says anything of its like.
+	SettleMs = 2000
+	// YouthMs is how long a container is expected to go on growing, if none of its like has ended.
+	YouthMs = 10_000
 	// peakMemoryMs is about how long a container is expected to return to a peak that it has left.
 	peakMemoryMs = 60_000
 	// A like's mean is over about its last endedMemory containers.
 	endedMemory = 16
+	// Each costly eviction adds waryStep to a like's wariness, and so many containers that end in peace undo that.
+	waryStep, endsPerEviction = 0.25, 64
 	// A container's size has this many steps. A smaller rise is not growth, and estimates are rounded to them.
 	sizeSteps = 32
 	// maxLikes bounds the likes of one application and of one job, and maxIdleJobs the jobs that have no application.
@@ -24,8 +31,8 @@ const (
 
 // Measurement is what a node has measured of a container.
 type Measurement struct {
-	NowMB, PeakMB int32
-	RanMs         int64
+	NowMB, MeanMB, PeakMB int32
+	RanMs                 int64
 }
 
 // Expectation is what the scheduler keeps of a container's use.
@@ -34,8 +41,8 @@ type Expectation struct {
 	// RecentMB is its peak, faded towards its present use, and RoseMs how long it had run when its peak last grew.
 	RecentMB, RoseToMB int32
 	RoseMs             int64
-	// CountsMB is what it counts for on its node.
-	CountsMB int32
+	// CountsMB is what it counts for on its node, and MarginMB how far it may rise above that.
+	CountsMB, MarginMB int32
 }
 
 func (e *Expectation) isMeasured() bool { return e.PeakMB > 0 }
@@ -52,8 +59,10 @@ type LikeKey struct {
 // Ended is what the ended containers of a like have shown.
 type Ended struct {
 	Count int32 // up to endedMemory
-	// PeakMB is their mean peak, and RiseMs about the longest that one of them went on growing.
-	PeakMB, RiseMs float64
+	// MeanMB is their mean use, PeakMB their mean peak, and RiseMs about the longest that one went on growing.
+	MeanMB, PeakMB, RiseMs float64
+	// Wariness, from 0 to 1, is how far evictions have moved their usual use from their mean to their peak.
+	Wariness float64
 }
 
 // like sums up containers that are alike.
@@ -136,23 +145,31 @@ func (c *Container) likeKey() LikeKey {
 	return LikeKey{c.shape.size[resource.Memory], c.Priority, c.AM}
 }
 
-// peaks returns the mean peaks of a like's ended and live containers, rounded up to a step. Zero is not known.
-// It accepts nil.
-func (l *like) peaks() (peaks struct{ endedMB, liveMB int64 }) {
+// likeLevels are a like's means, rounded to a step. Zero is not known.
+type likeLevels struct{ usualMB, endedPeakMB, livePeakMB int64 }
+
+// levels accepts nil.
+func (l *like) levels() (levels likeLevels) {
 	if l == nil {
-		return peaks
+		return levels
 	}
-	stepMB := l.key.SizeMB / sizeSteps
-	peaks.endedMB = roundUp(ceil(l.ended.PeakMB), stepMB)
+	stepMB := max(l.key.SizeMB/sizeSteps, 1)
+	usualMB := l.ended.MeanMB + l.ended.Wariness*(l.ended.PeakMB-l.ended.MeanMB)
+	levels.usualMB, levels.endedPeakMB = roundUp(ceil(usualMB), stepMB), roundUp(ceil(l.ended.PeakMB), stepMB)
 	if l.liveCount > 0 {
-		peaks.liveMB = roundUp(l.livePeaksMB/l.liveCount, stepMB)
+		levels.livePeakMB = roundUp(l.livePeaksMB/l.liveCount, stepMB)
 	}
-	return peaks
+	return levels
 }
 
-// forecast returns the peak that a new container of an application is expected to reach, and how long it may go on
-// growing. The application's own containers say more than those of other runs, and a live one has yet to show all.
-func (a *App) forecast(key LikeKey) (peakMB, riseMs int64) {
+// prospect is what is expected of a new container: its usual use, how far it may rise above that, and for how long.
+type prospect struct {
+	usualMB, marginMB, riseMs int64
+	wariness                  float64
+}
+
+// forecast goes by the application's own containers, or failing those by the job's other runs.
+func (a *App) forecast(key LikeKey) prospect {
 	own, others := a.likes.find(key), a.job.likes.find(key)
 	ended, live := own, own
 	if own == nil || own.ended.Count == 0 {
@@ -161,29 +178,53 @@ func (a *App) forecast(key LikeKey) (peakMB, riseMs int64) {
 	if own == nil || own.liveCount == 0 {
 		live = others
 	}
-	riseMs = SettleMs
-	if ended != nil && ended.ended.Count > 0 {
-		riseMs = int64(ended.ended.RiseMs)
+	whole, liveMB := ended.levels(), min(live.levels().livePeakMB, key.SizeMB)
+	switch {
+	case whole.endedPeakMB > 0:
+		// Live containers that have outgrown the ended ones raise the usual use by as much.
+		peakMB := min(whole.endedPeakMB, key.SizeMB)
+		marginMB := max(peakMB-whole.usualMB, 0)
+		return prospect{max(peakMB, liveMB) - marginMB, marginMB, int64(ended.ended.RiseMs), ended.ended.Wariness}
+	case liveMB > 0: // no whole life has been seen, so it may yet grow to its size
+		return prospect{liveMB, key.SizeMB - liveMB, YouthMs, 0}
 	}
-	peakMB = max(ended.peaks().endedMB, live.peaks().liveMB)
-	if peakMB == 0 {
-		return key.SizeMB, riseMs
-	}
-	return min(peakMB, key.SizeMB), riseMs
+	return prospect{key.SizeMB, 0, YouthMs, 0}
 }
 
-// expectedMB returns what a container is expected to use from now on.
-func (c *Container) expectedMB() int32 {
-	e := &c.expected
-	peakMB, riseMs := c.App.forecast(c.likeKey())
-	if e.isMeasured() && e.RanMs > riseMs && e.RanMs > e.RoseMs {
-		return e.RecentMB
+// expect sets what a container counts for on its node. Its like's word fades as it nears the age at which they stop
+// growing, unless they are wary. One that is older, and has stopped, is expected to go no higher than it has been.
+func (c *Container) expect() {
+	e, like := &c.expected, c.App.forecast(c.likeKey())
+	countsMB, marginMB := int64(e.NowMB), like.marginMB
+	switch {
+	case !e.isMeasured() || like.usualMB == c.shape.size[resource.Memory] && e.RanMs <= like.riseMs:
+		countsMB = max(countsMB, like.usualMB)
+	case e.RanMs < like.riseMs:
+		toCome := max(fraction(like.riseMs-e.RanMs, like.riseMs), like.wariness)
+		countsMB += int64(float64(max(like.usualMB-countsMB, 0)) * toCome)
+	case e.RanMs > e.RoseMs:
+		marginMB = 0
 	}
-	return max(e.RecentMB, int32(min(peakMB, maxCountedMB)))
+	marginMB = max(min(marginMB, c.shape.size[resource.Memory]-countsMB), int64(e.RecentMB)-countsMB, 0)
+	e.CountsMB, e.MarginMB = int32(min(countsMB, maxCountedMB)), int32(min(marginMB, maxMarginMB))
 }
 
-// maxCountedMB keeps a container's figures within their 32 bits.
-const maxCountedMB = 1<<31 - 1
+// These keep a container's figures within their 32 bits, and a node's sum of squares within its 64.
+const maxCountedMB, maxMarginMB = 1<<31 - 1, 1 << 22
+
+// expectedSum adds up what is expected of a node's containers.
+type expectedSum struct{ countsMB, squaredMargins int64 }
+
+func (s *expectedSum) add(e *Expectation, sign int64) {
+	s.countsMB += sign * int64(e.CountsMB)
+	s.squaredMargins += sign * int64(e.MarginMB) * int64(e.MarginMB)
+}
+
+// memoryMB leaves room for one standard deviation of the sum. A peak lies about two above a container's usual use,
+// and containers seldom reach theirs together. When they do, the node evicts, and Learn makes their like more careful.
+func (s *expectedSum) memoryMB() int64 {
+	return s.countsMB + ceil(math.Sqrt(float64(s.squaredMargins))/2)
+}
 
 // Measure takes a node's latest figures for a container. They count from the node's next Offer.
 func (s *Scheduler) Measure(c *Container, m Measurement) {
@@ -217,26 +258,36 @@ func (l *like) countLive(e *Expectation, sign int64) {
 	}
 }
 
-// Learn takes the peak of a container that is about to be released. One that was cut short might have grown further,
+// Learn takes the figures of a container that is about to be released. One that was cut short might have grown further,
 // so it can only raise what its like is expected to use.
 func (s *Scheduler) Learn(c *Container, cutShort bool) {
 	e := &c.expected
 	if !e.isMeasured() {
 		return
 	}
+	meanMB := cmp.Or(e.MeanMB, e.PeakMB)
 	if cutShort {
-		peakMB, _ := c.App.forecast(c.likeKey())
-		if int64(e.PeakMB) < peakMB {
+		if c.Extra && e.RanMs >= YouthMs {
+			s.forecaster.learn(c, (*like).beWary)
+		}
+		expected := c.App.forecast(c.likeKey())
+		if int64(e.PeakMB) < expected.usualMB+expected.marginMB {
 			return
 		}
+		meanMB = e.PeakMB
 	}
 	s.forecaster.learn(c, func(l *like) {
 		ended := &l.ended
 		ended.Count = min(ended.Count+1, endedMemory)
+		ended.MeanMB += (float64(meanMB) - ended.MeanMB) / float64(ended.Count)
 		ended.PeakMB += (float64(e.PeakMB) - ended.PeakMB) / float64(ended.Count)
 		ended.RiseMs = max(ended.RiseMs-ended.RiseMs/endedMemory, float64(e.RoseMs))
+		ended.Wariness = max(ended.Wariness-waryStep/endsPerEviction, 0)
 	})
 }
+
+// beWary follows an eviction that has cost real work.
+func (l *like) beWary() { l.ended.Wariness = min(l.ended.Wariness+waryStep, 1) }
 
 // countLive adds a container to the live ones of its likes, or takes it away.
 func (f *forecaster) countLive(c *Container, sign int64) {
@@ -252,9 +303,9 @@ func (f *forecaster) learn(c *Container, change func(*like)) {
 		if l == nil {
 			return false
 		}
-		before := l.peaks()
+		before := l.levels()
 		change(l)
-		return l.peaks() != before
+		return l.levels() != before
 	}
 	a := c.App
 	if changes(&a.likes) {

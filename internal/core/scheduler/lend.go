@@ -84,7 +84,7 @@ const leastUseShare = 8
 // loanNeed returns what one extra container for an ask takes of a node, as a loanBound.
 func (k *ask) loanNeed() bound {
 	sizeMB := k.shape.size[resource.Memory]
-	useMB, _ := k.app.forecast(LikeKey{SizeMB: sizeMB, Priority: k.priority})
+	useMB := k.app.forecast(LikeKey{SizeMB: sizeMB, Priority: k.priority}).usualMB
 	return loanBound(max(useMB, sizeMB/leastUseShare, 1), max(sizeMB, 1), k.shape.need.vcores)
 }
 

@@ -19,7 +19,7 @@ type nodeLoans struct {
 	unownedMB int64
 	would     WouldHold
 
-	countsMB int64 // the sum over its containers
+	expected expectedSum // of its containers
 	extra    tally
 	// What the partition's sums now include for this node.
 	inLendableMB, inStretchMB int64
@@ -43,10 +43,10 @@ func (s *Scheduler) Offer(n *Node, offer Offer) {
 		return
 	}
 	loans := s.lender.loansOf(n)
-	loans.offer, loans.unownedMB, loans.countsMB = offer, offer.UsedMB, 0
+	loans.offer, loans.unownedMB, loans.expected = offer, offer.UsedMB, expectedSum{}
 	for _, c := range n.containers {
-		c.expected.CountsMB = c.expectedMB()
-		loans.countsMB += int64(c.expected.CountsMB)
+		c.expect()
+		loans.expected.add(&c.expected, 1)
 		loans.unownedMB -= int64(c.expected.NowMB)
 	}
 	loans.unownedMB = max(loans.unownedMB, 0)
@@ -66,12 +66,12 @@ func (ld *lender) loansOf(n *Node) *nodeLoans {
 // countOnNode enters a new or resized container in the sum of a node that takes part in lending.
 func (ld *lender) countOnNode(c *Container) {
 	e, loans := &c.expected, c.Node.loans
-	loans.countsMB -= int64(e.CountsMB)
-	e.CountsMB = int32(min(c.shape.size[resource.Memory], maxCountedMB))
+	loans.expected.add(e, -1)
+	e.CountsMB, e.MarginMB = int32(min(c.shape.size[resource.Memory], maxCountedMB)), 0
 	if ld.isOn() { // otherwise the next Offer is soon enough
-		e.CountsMB = c.expectedMB()
+		c.expect()
 	}
-	loans.countsMB += int64(e.CountsMB)
+	loans.expected.add(e, 1)
 	ld.touchNode(c.Node)
 }
 
@@ -92,7 +92,7 @@ func (s *Scheduler) lendable(n *Node) bound {
 	beyond := func(d int) int64 {
 		return int64(float64(total[d])*(s.cfg.Reclaim.MaxFactor-1)) - loans.extra.size[d]
 	}
-	useMB := min(loans.offer.LineMB, total[resource.Memory]) - loans.unownedMB - loans.countsMB
+	useMB := min(loans.offer.LineMB, total[resource.Memory]) - loans.unownedMB - loans.expected.memoryMB()
 	sizeMB := beyond(resource.Memory)
 	if useMB <= 0 || sizeMB <= 0 {
 		return bound{}

@@ -44,7 +44,8 @@ func (im *importer) restoreOffer(n *Node, e *ExportedOffer) {
 func (im *importer) restoreExpectation(c *Container, e Expectation) {
 	loans := c.Node.loans
 	if loans != nil {
-		loans.countsMB += int64(e.CountsMB - c.expected.CountsMB)
+		loans.expected.add(&c.expected, -1)
+		loans.expected.add(&e, 1)
 	}
 	c.expected = e
 	im.forecaster.countLive(c, 1)

@@ -117,7 +117,7 @@ func (l *lender) evict(c *container, why ending) {
 		// would choose a regular one at the ceiling.
 		_ = l.isolator.cgroups.LiftCeiling() // the task that fits it tries again, and reports a failure
 	}
-	l.backOff()
+	l.backOff(c)
 	c.killNow()
 	if isCause {
 		l.tasks.Go(func() { l.containers.note(c, containerRecord{Killed: &why}) }) // the guard waits for no disk

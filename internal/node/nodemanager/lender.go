@@ -71,7 +71,7 @@ func newLender(n *common, containers *containers, isolator *isolator) *lender {
 func (l *lender) start() {
 	if len(l.containers.running()) > 0 {
 		// It knows neither their load nor whether the previous run had just evicted.
-		l.pauseSince("it has restarted")
+		l.pauseFor(restartPause, "it has restarted")
 	}
 	l.review()
 	if l.isolator.cgroups != nil && len(l.containers.lent().live) == 0 {
@@ -230,13 +230,23 @@ type pause struct {
 	reason string
 }
 
-func (l *lender) pauseSince(event string) {
-	const length = evict.BackoffMs * time.Millisecond
-	l.pause.Store(&pause{time.Now().Add(length), fmt.Sprintf("%s in the last %.0f s", event, length.Seconds())})
+// restartPause is long enough to see the load of the containers that a new NodeManager has inherited.
+const restartPause = 10 * time.Second
+
+// pauseFor never shortens a pause.
+func (l *lender) pauseFor(length time.Duration, event string) {
+	next := &pause{time.Now().Add(length), fmt.Sprintf("%s in the last %.0f s", event, length.Seconds())}
+	for {
+		latest := l.pause.Load()
+		if latest != nil && latest.until.After(next.until) || l.pause.CompareAndSwap(latest, next) {
+			return
+		}
+	}
 }
 
 // backOff follows an eviction.
-func (l *lender) backOff() {
-	l.pauseSince("it has evicted a container")
+func (l *lender) backOff(victim *container) {
+	ms := evict.BackoffMs(victim.meter.read().ranMs(time.Now()))
+	l.pauseFor(time.Duration(ms)*time.Millisecond, "it has evicted a container")
 	nudge(l.refit)
 }

@@ -106,7 +106,7 @@ func (r *runner) run(c *container, request *yarnpb.ContainerLaunchContext, proce
 		end = failure(err)
 	}
 	if end.isEviction() && process != nil { // the kernel's doing is news to the lender
-		r.lender.backOff()
+		r.lender.backOff(c)
 	}
 	r.tally.noteEnd(end, killed || end.isEviction())
 	r.isolator.removeCgroup(c)

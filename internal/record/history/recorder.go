@@ -212,7 +212,7 @@ func (r *recorder) node(report *cluster.NodeReport) *trace.Node {
 	n := &trace.Node{ID: report.ID.String()}
 	if report.State == cluster.NodeRunning {
 		n.Rack, n.Label, n.Size = report.Rack, report.Label, trace.SizeOf(report.Total, r.types)
-		n.Cores = report.Physical[resource.VCores]
+		n.Machine = machineOf(report)
 		n.Shared = n.Label != "" && slices.Contains(r.cluster.Scheduler().Labels(), scheduler.Label{Name: n.Label})
 	}
 	return n

@@ -5,6 +5,7 @@ import (
 
 	"github.com/clew-project/clew/internal/core/cluster"
 	"github.com/clew-project/clew/internal/core/ids"
+	"github.com/clew-project/clew/internal/core/resource"
 	"github.com/clew-project/clew/internal/record/trace"
 )
 
@@ -36,6 +37,15 @@ func (l useLog) clone() useLog {
 
 func traceUse(u *cluster.Use) trace.Use {
 	return trace.NewUse(int64(u.PeakMB), u.MBSeconds, u.CPUMs, u.MeasuredMs)
+}
+
+// machineOf leaves out a node's real memory while that is within a twentieth of its size, since it moves all the time.
+func machineOf(report *cluster.NodeReport) trace.Machine {
+	m := trace.Machine{Cores: report.Physical[resource.VCores], CannotLend: !report.Lending.State.Able()}
+	if !m.CannotLend && 20*report.Lending.MemoryMB < 19*report.Total[resource.Memory] {
+		m.RealMB = max(report.Lending.MemoryMB, 1)
+	}
+	return m
 }
 
 // noteUse takes the use of a container that is about to be counted as ended. A preempted task will run again, and the

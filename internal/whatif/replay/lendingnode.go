@@ -31,8 +31,8 @@ func (s *sim) report(n *node) {
 	n.idle = len(n.tenants) == 0
 	s.runContainers(n)
 	memory, victims := s.chooseVictims(n)
-	if len(victims) > 0 {
-		n.backoffUntilMs = s.nowMs + evict.BackoffMs
+	for _, victim := range victims {
+		n.backoffUntilMs = max(n.backoffUntilMs, s.nowMs+evict.BackoffMs(s.nowMs-victim.grantMs))
 	}
 	statuses := s.lender.statuses[:0]
 	for _, t := range n.tenants {
