@@ -214,22 +214,32 @@ func (w *nodeWatch) watch(ctx context.Context) error {
 	return err
 }
 
-func (w *nodeWatch) sample() error {
+func (w *nodeWatch) fetch(path string, reply any) error {
 	client := http.Client{Timeout: rig.Patience}
-	response, err := client.Get("http://" + w.cluster.Addr.Web + "/ws/v1/cluster/metrics")
+	response, err := client.Get("http://" + w.cluster.Addr.Web + "/ws/v1/cluster/" + path)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
+	return json.NewDecoder(response.Body).Decode(reply)
+}
+
+// sample counts the applications' containers, since the cluster's own count leaves out the extra ones.
+func (w *nodeWatch) sample() error {
 	var reply struct {
-		ClusterMetrics struct{ ContainersAllocated, PendingMB float64 }
+		ClusterMetrics struct{ PendingMB float64 }
+		Apps           struct {
+			App []struct{ RunningContainers float64 }
+		}
 	}
-	if err := json.NewDecoder(response.Body).Decode(&reply); err != nil {
+	if err := errors.Join(w.fetch("metrics", &reply), w.fetch("apps", &reply)); err != nil {
 		return err
 	}
 	usedMB, err := w.box.UsedMB()
 	w.samples++
-	w.containers += reply.ClusterMetrics.ContainersAllocated
+	for _, app := range reply.Apps.App {
+		w.containers += max(app.RunningContainers, 0) // -1 once it has ended
+	}
 	w.pendingMB += reply.ClusterMetrics.PendingMB
 	w.usedMB += usedMB
 	w.peakMB = max(w.peakMB, usedMB)
