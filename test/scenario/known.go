@@ -45,8 +45,9 @@ func (d difference) String() string {
 		d.step, d.later, indent(d.clew), indent(d.hadoop))
 }
 
-// knownDifferences are what the scenarios of these seeds must show. docs/develop/testing.md gives the cause of each.
+// knownDifferences are what the scenarios of these seeds must show.
 var knownDifferences = map[uint64]difference{
+	// Hadoop's user limit has a rounding error.
 	48: {
 		step: 32, later: 0xdc1a4c83,
 		hadoop: "j1 RUNNING user=dave queue=root.a containers=12 size=12g,12\n" +
@@ -54,6 +55,7 @@ var knownDifferences = map[uint64]difference{
 		clew: "j1 RUNNING user=dave queue=root.a containers=11 size=11g,11\n" +
 			"j4 RUNNING user=bob queue=root.a containers=3 size=3g,3\n",
 	},
+	// Hadoop miscounts an application that waits for max-parallel-apps.
 	118: {
 		step: 25, later: 0x1a837340,
 		hadoop: "j1 RUNNING user=dave queue=root.a containers=11 size=11g,11\n" +
@@ -61,16 +63,19 @@ var knownDifferences = map[uint64]difference{
 		clew: "j1 RUNNING user=dave queue=root.a containers=9 size=9g,9\n" +
 			"j3 RUNNING user=alice queue=root.a containers=7 size=7g,7\n",
 	},
+	// The two grant the same tasks in two partitions in another order, so finish ends different ones as the oldest.
 	184: {
 		step:   47,
 		hadoop: "j6 RUNNING user=carol queue=root.a.ab containers=2 size=2g,2\n",
 		clew:   "j6 RUNNING user=carol queue=root.a.ab containers=3 size=3g,3\n",
 	},
+	// Hadoop miscounts an application that waits for max-parallel-apps.
 	222: {
 		step: 54, later: 0x2b9cb11f,
 		hadoop: "root.a usedCapacity=0 absoluteUsedCapacity=0 resourcesUsed=0m,0 numApplications=2\n",
 		clew:   "root.a usedCapacity=0 absoluteUsedCapacity=0 resourcesUsed=0m,0 numApplications=1\n",
 	},
+	// clew serves a leaf within its guarantee while another queue waits for its pace.
 	253: {
 		step: 49, later: 0x4e73e230,
 		hadoop: "j3 RUNNING user=carol queue=root.a.aa containers=16 size=16g,16\n" +
@@ -78,6 +83,7 @@ var knownDifferences = map[uint64]difference{
 		clew: "j3 RUNNING user=carol queue=root.a.aa containers=15 size=15g,15\n" +
 			"j8 RUNNING user=dave queue=root.b.ba containers=1 size=1g,1\n",
 	},
+	// Hadoop still counts the user of a killed application in the AM limit.
 	292: {
 		step: 34, later: 0x920cf529,
 		hadoop: "j4 RUNNING user=alice queue=root.a containers=12 size=12g,12\n" +

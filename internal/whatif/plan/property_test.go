@@ -248,7 +248,7 @@ func siteSeeds() []uint64 {
 	return slices.Compact(seeds)
 }
 
-// TestPlansOfMadeUpSites logs the counts that docs/plan/planning.md gives.
+// TestPlansOfMadeUpSites logs the counts behind the result in docs/plan/planning.md.
 func TestPlansOfMadeUpSites(t *testing.T) {
 	counts := map[string]int{}
 	for _, seed := range siteSeeds() {
