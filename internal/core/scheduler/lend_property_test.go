@@ -102,7 +102,7 @@ func checkLender(t *testing.T, w *world, granted *Container) {
 		}
 	}
 	if leastMB > offer.LineMB {
-		t.Fatalf("what is used or was never measured comes to %d MB, on a node that evicts at %d", leastMB, offer.LineMB)
+		t.Fatalf("what is used or was never measured comes to %d MB, above the line of %d", leastMB, offer.LineMB)
 	}
 }
 

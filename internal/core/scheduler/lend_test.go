@@ -26,7 +26,8 @@ func newIdleCluster(t *testing.T, cfg *Config, mode ReclaimMode, nodes int) *idl
 
 func (c *idleCluster) addNodes(count int) {
 	for range count {
-		c.AddNode(NodeSpec{ID: ids.Node{Host: fmt.Sprint("h", len(c.nodes))}, Rack: "/r", Total: resource.New(8192, 64)})
+		id := ids.Node{Host: fmt.Sprint("h", len(c.nodes))}
+		c.AddNode(NodeSpec{ID: id, Rack: "/r", Total: resource.New(8192, 64)})
 	}
 }
 
@@ -199,7 +200,8 @@ func TestLendingCostsNoQueueItsGuarantee(t *testing.T) {
 func takeGuaranteeBack(t *testing.T, seed uint64, mode ReclaimMode) (regularMB []int64, preempted int) {
 	r := rand.New(rand.NewPCG(seed, 0))
 	percent, sizeMB := oneOf(r, 25.0, 50), oneOf[int64](r, 1024, 2048)
-	cfg := plainConfig(oneOf(r, Capacity, Fair), plainQueue("a", 75-percent), plainQueue("b", percent), plainQueue("c", 25))
+	policy := oneOf(r, Capacity, Fair)
+	cfg := plainConfig(policy, plainQueue("a", 75-percent), plainQueue("b", percent), plainQueue("c", 25))
 	cfg.Preemption.Enabled, cfg.Root.Children[1].FairShareTimeoutMs = true, 2000
 	c, perNode := newIdleCluster(t, cfg, mode, 1), int32(8192/sizeMB)
 	c.ask(c.submit("carol", "root.c", 0), perNode, sizeMB)
