@@ -10,8 +10,8 @@ import (
 	"github.com/clew-project/clew/internal/rm/store/storetest"
 )
 
-// refreshWithWindow gives queue a 80% for an hour, which begins in two seconds.
-func (s *stand) refreshWithWindow() {
+// refreshWithWindow gives queue a 80% for an hour, which begins in two seconds. Standbys get the same file.
+func (s *stand) refreshWithWindow(standbys ...*stand) {
 	opens := time.Now().UTC().Add(2 * time.Second)
 	keys := props{
 		"clew.scheduler.windows": "w", "clew.scheduler.windows.zone": "UTC",
@@ -21,7 +21,9 @@ func (s *stand) refreshWithWindow() {
 	for key, value := range twoQueues {
 		keys[queueconf.CapacityPrefix+key] = value
 	}
-	s.writeProps("capacity-scheduler.xml", "", keys, nil)
+	for _, rm := range append(standbys, s) {
+		rm.writeProps("capacity-scheduler.xml", "", keys, nil)
+	}
 	must(s.t, s.admin(), yarnpb.RefreshQueues, &yarnpb.RefreshQueuesRequest{})
 }
 
@@ -44,7 +46,7 @@ func TestAWindowOpensByItselfAndOutlastsARestart(t *testing.T) {
 func TestAWindowOutlastsAFailover(t *testing.T) {
 	first, second := newPair(t, &storetest.Fake{}, "3600")
 	first.addNode()
-	first.refreshWithWindow()
+	first.refreshWithWindow(second.stand)
 	eventually(t, "the window", first.isInWindow)
 	check(t, first.Close())
 	eventually(t, "the second to lead", second.Active)
