@@ -45,6 +45,14 @@ func (l loans) overbookedMB() int64 {
 	return total - l.capacityMB
 }
 
+// largestMB is the size of the largest live extra container.
+func (l loans) largestMB() (most int64) {
+	for _, each := range l.live {
+		most = max(most, each.sizeMB)
+	}
+	return most
+}
+
 func (t *containers) lent() loans {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -210,8 +210,11 @@ func (l *lender) fitCeiling() (err error) {
 		}
 	}
 	// Regular containers alone never reach the ceiling, so it does them no harm if the NodeManager dies and leaves it.
+	// At a cgroup's limit the kernel can kill again before its victim's memory is free, so there should be room for one
+	// extra container beside them. That gets at most half of what is spare, or the machine would thrash first.
 	node := l.memory()
-	ceilingMB := max(node.MemoryMB, lent.regularMB)
+	cushionedMB := min(lent.regularMB+lent.largestMB(), (node.MemoryMB+l.spareMB.Load())/2)
+	ceilingMB := max(node.MemoryMB, lent.regularMB, cushionedMB)
 	if node.UsedMB >= ceilingMB {
 		return nil // the real memory has shrunk, and the guard chooses better than the kernel would
 	}

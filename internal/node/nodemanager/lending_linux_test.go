@@ -155,7 +155,7 @@ func TestLendingAndPromotion(t *testing.T) {
 	eventually(t, "the helper has its own score again", func() bool {
 		return testkit.Read(t, fmt.Sprintf("/proc/%d/oom_score_adj", helper)) == fmt.Sprintln(cgroup.OwnScore())
 	})
-	if ceiling := ceilingMB(t, group); ceiling != 1024 {
+	if ceiling := ceilingMB(t, group); ceiling < 1024 || ceiling > 2048 {
 		t.Errorf("the ceiling is %d MB", ceiling)
 	}
 	for path, want := range map[string]string{
@@ -289,37 +289,48 @@ func TestExtraContainerOverItsOwnSize(t *testing.T) {
 	}
 }
 
-// With no NodeManager, the kernel must prefer a small extra container to a regular one that fills the node.
-func TestKernelEvictsWhileTheNodeIsDown(t *testing.T) {
-	b, j := lendingBench(t, nil)
-	signal := b.dir + "/go"
-	owner := j.hold(j.regular(1024, growing(16, 950, signal)))
-	extra := j.hold(j.extra(256, holding(100)+"; sleep 1000"))
-	b.crash()
-	testkit.Write(t, signal, "")
-	b.awaitGrown(owner)
-	b.startNode()
-	contains(t, b.expectEvicted(extra), "the kernel took that back")
-	b.finishWell(owner)
-}
-
-// An extra container that is full of cache has not outgrown its size, however late the node learns of the kill.
-func TestKernelEvictsAContainerFullOfCache(t *testing.T) {
+// outgrowWhileDown has an owner fill the node beside small extra containers, with no NodeManager.
+func outgrowWhileDown(t *testing.T, extraCommand string) {
 	b, j := lendingBench(t, nil)
 	needDisk(t, b.dir)
 	signal := b.dir + "/go"
-	owner := j.hold(j.regular(1024, growing(16, 980, signal)))
-	extra := j.hold(j.extra(128, "dd if=/dev/zero of=big bs=1M count=160 oflag=dsync 2>&-; "+holding(48)))
-	group := b.groupOf(extra)
+	owner := j.hold(j.regular(1024, growing(16, 950, signal)))
+	extras := map[ids.Container]*cgroup.Group{}
+	for range 3 {
+		id := j.hold(j.extra(128, extraCommand))
+		extras[id] = b.groupOf(id)
+	}
+	group := b.groupOf(owner)
 	b.crash()
 	testkit.Write(t, signal, "")
 	b.awaitGrown(owner)
 	if !group.V2 { // as if it was the machine that ran out, which leaves no such count
 		testkit.Write(t, filepath.Dir(group.Memory)+"/memory.failcnt", "0")
 	}
+	b.release(owner) // so that the next NodeManager has no cause of its own to evict
+	eventually(t, "the owner has ended", func() bool { return group.HeldBytes() < 100<<20 })
+	maps.DeleteFunc(extras, func(_ ids.Container, extra *cgroup.Group) bool {
+		killed, _ := extra.OutOfMemory()
+		return !killed
+	})
+	if len(extras) == 0 {
+		t.Error("the kernel killed no extra container")
+	}
 	b.startNode()
-	contains(t, b.expectEvicted(extra), "the kernel took that back")
-	b.finishWell(owner)
+	b.expectEnd(owner, 0)
+	for id := range extras {
+		contains(t, b.expectEvicted(id), "the kernel took that back")
+	}
+}
+
+// The kernel must prefer a small extra container to a regular one that fills the node.
+func TestKernelEvictsWhileTheNodeIsDown(t *testing.T) {
+	outgrowWhileDown(t, holding(80)+"; sleep 1000")
+}
+
+// An extra container that is full of cache has not outgrown its size, however late the node learns of the kill.
+func TestKernelEvictsAContainerFullOfCache(t *testing.T) {
+	outgrowWhileDown(t, "dd if=/dev/zero of=big bs=1M count=140 oflag=dsync 2>&-; "+holding(72))
 }
 
 // surge has two owners and four extra containers grow to their full sizes at once.
