@@ -54,6 +54,22 @@ func TestAStartGoesByEarlierRunsAndTheTimeAlreadyRun(t *testing.T) {
 	}
 }
 
+func TestLaterWorkWaitsItsTurn(t *testing.T) {
+	t.Parallel()
+	var apps []*trace.App
+	for i := range int64(12) {
+		apps = append(apps, job("steady", "a", i*10*minute, 7, 9*minute))
+	}
+	// The first takes the room until the next steady run has come, which the second is then ahead of.
+	waiter := job("report", "a", 112*minute, 7, 9*minute)
+	apps = append(apps, job("other", "a", 111*minute, 7, 9*minute), waiter)
+	var e *Estimate
+	startMs := onSubmission(t, capacity(t, "1x8g:8", "root.queues=a root.a.capacity=100"), apps, func(s *scene) {
+		e = s.askAbout(t, waiter, true)
+	})
+	expectStart(t, e, startMs, 2*minute)
+}
+
 func TestARunningJobHasAnExpectedEnd(t *testing.T) {
 	t.Parallel()
 	apps := append(nightlies(), job("report", "a", 72*hour+40*minute, 1, minute))

@@ -16,6 +16,8 @@ import (
 
 const (
 	never = math.MaxInt64
+	// laterClusterMs begins the ids of later work. Queues order by id, so it lies beyond any real one.
+	laterClusterMs = 1 << 50
 	// horizonMs is how far ahead a run looks.
 	horizonMs = 14 * human.DayMs
 	// stuckAfterMs is how long the scheduler gets to move by itself, as by preempting, when nothing else is planned.
@@ -202,7 +204,7 @@ func (w *world) pass() {
 func (w *world) submit(c course) {
 	w.submitted++
 	spec := scheduler.AppSpec{
-		ID: ids.App{Seq: -w.submitted}, User: c.job.User, Queue: c.queue, Priority: c.priority,
+		ID: ids.App{ClusterMs: laterClusterMs, Seq: w.submitted}, User: c.job.User, Queue: c.queue, Priority: c.priority,
 		Type: c.job.Type, Job: cluster.JobKey(c.job),
 	}
 	app, err := w.sched.Submit(spec)
