@@ -106,13 +106,14 @@ func usedShare(jobs []taskJob) float64 {
 }
 
 // surgeJobs lure the node into lending: tasks use a fifth of what they ask for, until a beat that they all share.
-// The first beat comes after the node has measured them and lent. Each lasts longer than a beat, so each grows.
+// The first beat comes after the node has measured them and lent, and so long before they end that all of them have
+// the time to reach their full size together.
 func surgeJobs() (jobs []taskJob) {
 	random := rand.New(rand.NewPCG(25, 100))
 	for i, askMB := range []int{512, 384, 768, 512} {
 		job := taskJob{name: "surge-" + string(rune('a'+i)), askMB: askMB}
 		for range scaled(5) {
-			task := taskPlan{FullMB: askMB - wrapperMB, BeatMs: 14_000}
+			task := taskPlan{FullMB: askMB - wrapperMB, BeatMs: 7000}
 			for range int(between(random, 15, 18) * stepsASecond) {
 				task.MB = append(task.MB, askMB/5)
 			}
