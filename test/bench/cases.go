@@ -114,6 +114,7 @@ func allCases() []benchCase {
 		{"spark-shuffle", "Spark's client fetching from one NodeManager, or from Spark's own service", nil,
 			sparkShuffleSides(), sparkShuffle},
 		{"spark", "A small PySpark job, two executors", nil, realNodes(2), sparkJob},
+		{"spark-upload", "The same, uploading Spark's jars as it does by default", nil, realNodes(2), uploadingSparkJob},
 		{"mapreduce", "The `pi` example, four maps", nil, realNodes(2), mapReduceJob},
 		{"advised-spark", "A PySpark job at Spark's default sizes, and at those that `clew waste` advises", nil,
 			advisedSides(), advisedSpark},

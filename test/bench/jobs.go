@@ -62,28 +62,30 @@ type jobRun struct {
 
 // timeJob gives the median one of a job's runs, and if asked the phases that add up to it.
 func timeJob(config rig.Config, withPhases bool, job func(*rig.Cluster) *exec.Cmd) ([]figure, error) {
-	return withCluster(config, func(c *rig.Cluster) (_ []figure, err error) {
-		runs := make([]jobRun, *repeats)
-		for i := range runs {
-			if runs[i], err = watchJob(c, job(c), i); err != nil {
-				return nil, err
-			}
+	return withCluster(config, func(c *rig.Cluster) ([]figure, error) { return timeJobOn(c, withPhases, job) })
+}
+
+func timeJobOn(c *rig.Cluster, withPhases bool, job func(*rig.Cluster) *exec.Cmd) (_ []figure, err error) {
+	runs := make([]jobRun, *repeats)
+	for i := range runs {
+		if runs[i], err = watchJob(c, job(c), i); err != nil {
+			return nil, err
 		}
-		slices.SortFunc(runs, func(a, b jobRun) int { return cmp.Compare(a.finished-a.submitted, b.finished-b.submitted) })
-		r := runs[len(runs)/2]
-		figures := []figure{
-			{measure: jobTimeMeasure, value: float64(r.finished - r.submitted)},
-			{measure: "client's wall time, ms", value: milliseconds(r.wall)},
-		}
-		if withPhases {
-			figures = append(figures,
-				figure{"submit to the master's launch, ms", float64(r.launched - r.submitted), neither},
-				figure{"then until it registers, ms", float64(r.registered - r.launched), neither},
-				figure{"then until a task has a container, ms", float64(r.granted - r.registered), neither},
-				figure{"then until finished, ms", float64(r.finished - r.granted), neither})
-		}
-		return figures, nil
-	})
+	}
+	slices.SortFunc(runs, func(a, b jobRun) int { return cmp.Compare(a.finished-a.submitted, b.finished-b.submitted) })
+	r := runs[len(runs)/2]
+	figures := []figure{
+		{measure: jobTimeMeasure, value: float64(r.finished - r.submitted)},
+		{measure: "client's wall time, ms", value: milliseconds(r.wall)},
+	}
+	if withPhases {
+		figures = append(figures,
+			figure{"submit to the master's launch, ms", float64(r.launched - r.submitted), neither},
+			figure{"then until it registers, ms", float64(r.registered - r.launched), neither},
+			figure{"then until a task has a container, ms", float64(r.granted - r.registered), neither},
+			figure{"then until finished, ms", float64(r.finished - r.granted), neither})
+	}
+	return figures, nil
 }
 
 // watchEvery is the precision of the two moments that a report does not carry.
