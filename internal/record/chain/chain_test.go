@@ -207,3 +207,15 @@ func TestNamesAndTimesNeverMakeACycle(t *testing.T) {
 		}
 	})
 }
+
+func TestAWorkflowOfOneJobStartsOverWhenItsSchedulerRunsLate(t *testing.T) {
+	var jobs []Job
+	for hour, late := range []int64{0, 50, 10, 95, 40} {
+		from := 3600*int64(hour) + late
+		jobs = append(jobs, job(fmt.Sprint(hour), from, from+600, "workflowid:w").named("load"))
+	}
+	got := spell(t, Rules{}, jobs...)
+	if got != "w: 0 | w: 1 | w: 2 | w: 3 | w: 4" {
+		t.Error(got)
+	}
+}

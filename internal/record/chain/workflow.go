@@ -144,7 +144,7 @@ func (f *finder) splitRuns(members []int) (runs [][]int) {
 		if ended.last != None && j.SubmitMs-f.jobs[ended.last].EndMs <= MaxPauseMs {
 			p = passageOf[ended.last]
 		}
-		if p != nil && p.heads[kind] && (p.movedOn || f.onTheClock(members, p.jobs[0], i)) {
+		if p != nil && p.heads[kind] && f.startsOver(members, p, ended.last, i) {
 			p = nil
 		}
 		if p == nil {
@@ -163,6 +163,12 @@ func (f *finder) splitRuns(members []int) (runs [][]int) {
 		runs = append(runs, p.jobs)
 	}
 	return runs
+}
+
+// startsOver reports whether a job like one that a run began with begins the next run. Steps can be alike too, as the
+// stages of a query are, but those come one soon after another.
+func (f *finder) startsOver(members []int, p *passage, last, job int) bool {
+	return p.movedOn || f.jobs[job].SubmitMs-f.jobs[last].EndMs > maxGapMs || f.onTheClock(members, p.jobs[0], job)
 }
 
 // onTheClock reports whether two jobs are a whole number of five minutes apart, and a third keeps the same beat.
