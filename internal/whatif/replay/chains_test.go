@@ -180,3 +180,16 @@ func TestATenantNeedsItsQueue(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestAQueuesOwnLoadGoesOverItsParents(t *testing.T) {
+	leaf, parent := QueueLoad{"daily", 3}, QueueLoad{"root.etl", 2}
+	for _, loads := range [][]QueueLoad{{leaf, parent}, {parent, leaf}} {
+		g := newGrower(&Growth{Load: 1, Queues: loads}, 0)
+		for queue, want := range map[string]int{"root.etl.daily": 3, "etl.daily": 3, "root.etl.other": 2, "root.bi": 1} {
+			got := len(g.unitsFor(appOf("a", queue, 0, rigid(1, 1000))))
+			if got != want {
+				t.Errorf("%v: an application in %s is played %d times, want %d", loads, queue, got, want)
+			}
+		}
+	}
+}

@@ -27,7 +27,7 @@ type Growth struct {
 	Tenants []Tenant    `json:"tenants,omitempty"`
 }
 
-// QueueLoad is the factor for a queue and those below it. Of two that cover a leaf, the later holds.
+// QueueLoad is the factor for a queue and those below it. Of two that cover a leaf, the nearer holds.
 type QueueLoad struct {
 	Queue string  `json:"queue"`
 	Load  float64 `json:"load"`
@@ -86,12 +86,14 @@ func (g *Growth) Check(t trace.Trace) error {
 	return nil
 }
 
-func ranIn(a *trace.App, queue string) bool {
+func pathOf(a *trace.App) string {
 	if ids.QueueWithin(a.Queue, "root") {
-		return sla.InQueue(a.Queue, queue)
+		return a.Queue
 	}
-	return sla.InQueue("root."+a.Queue, queue)
+	return "root." + a.Queue
 }
+
+func ranIn(a *trace.App, queue string) bool { return sla.InQueue(pathOf(a), queue) }
 
 // Factor spells a factor of growth.
 func Factor(load float64) string { return strconv.FormatFloat(math.Round(100*load)/100, 'f', -1, 64) }
@@ -173,14 +175,8 @@ func (g *grower) unitsFor(first *trace.App) (units []*trace.App) {
 	touches := func(queue string) bool {
 		return slices.ContainsFunc(apps, func(a *trace.App) bool { return ranIn(a, queue) })
 	}
-	load := g.Load
-	for _, q := range g.Queues {
-		if touches(q.Queue) {
-			load = q.Load
-		}
-	}
 	kind := class{queue: first.Queue, size: math.Ilogb(work + 1)}
-	for n := range g.times(kind, load) {
+	for n := range g.times(kind, g.loadOf(apps)) {
 		units = append(units, repeat(first, n, nil))
 	}
 	for i, tenant := range g.Tenants {
@@ -199,6 +195,29 @@ func (g *grower) unitsFor(first *trace.App) (units []*trace.App) {
 		g.work += work * float64(len(units))
 	}
 	return units
+}
+
+// loadOf returns the factor of the deepest queue that has one, and one of some applications in it or below it.
+func (g *grower) loadOf(apps []*trace.App) float64 {
+	load, deepest := g.Load, 0
+	for _, q := range g.Queues {
+		for _, a := range apps {
+			depth := depthOf(q.Queue, a)
+			if depth > 0 && depth >= deepest {
+				load, deepest = q.Load, depth
+			}
+		}
+	}
+	return load
+}
+
+// depthOf returns where a queue is on the path to an application's, from 1 for the root, or 0 if it is not on it.
+func depthOf(queue string, a *trace.App) (depth int) {
+	path := pathOf(a)
+	for end := len(path); end > 0 && sla.InQueue(path[:end], queue); end = strings.LastIndexByte(path[:end], '.') {
+		depth = 1 + strings.Count(path[:end], ".")
+	}
+	return depth
 }
 
 // times returns how often the next unit of a class is played. Steps of the golden ratio spread the draws evenly over
