@@ -65,7 +65,8 @@ func (s *search) clash(best trial, i int) Clash {
 			alone = better(alone, s.try(seen.point))
 		}
 	}
-	c.Alone = alone.valid()
+	// Settings that do all that is asked on a sample have failed on the whole trace, or they would be the plan.
+	c.Alone = alone.valid() && (!s.days.isSample || !alone.works())
 	for _, other := range alone.goals {
 		if !other.Met {
 			c.With = append(c.With, other.Name)

@@ -91,9 +91,12 @@ func (p *Plan) addShares(s *report.Section) {
 	}
 	s.Say("The queues' P95s of demand add up to %s of the cluster. The P95 of their demand together is %s.",
 		human.Percent(sumOfP95s), human.Percent(p.Together.P95))
-	s.Say("The splits by average use and by P95 of demand are for comparison, and have all the plan's other settings.")
+	if slices.ContainsFunc(p.Evidence, func(e Evidence) bool { return e.Name == ByAverage || e.Name == ByP95 }) {
+		s.Say("The splits by average use and by P95 of demand are for comparison, " +
+			"and have all the plan's other settings.")
+	}
 	if p.Windows != nil {
-		s.Say("The splits have none of the plan's windows, and its own figures here are those outside them.")
+		s.Say("Only the plan has its windows, and its figures here are those outside them.")
 	}
 }
 

@@ -95,21 +95,33 @@ func (s *search) tryWithMore(p point, more []Nodes) trial {
 const maxGrowth = 16
 
 // nodesNeeded returns the fewest nodes that make a trial good enough, or if no number within reason does, the trial
-// with the most. What it finds on a sample stands only if it holds for the whole trace.
+// with the most. What it finds on a sample, either way, stands only if it holds for the whole trace.
 func (s *search) nodesNeeded(p point, enough func(trial) bool) (more []Nodes, most trial) {
-	s.onSample(func() { more, most = s.searchNodes(p, enough) })
-	if s.sample == nil || more == nil || len(more) > 0 && enough(s.tryWithMore(p, more)) {
-		return more, most
+	var found bool
+	search := func() {
+		more, most = s.searchNodes(p, enough)
+		found = enough(most)
 	}
-	return s.searchNodes(p, enough)
+	s.onSample(search)
+	if s.sample != nil && more != nil {
+		most = s.tryWithMore(p, more)
+		if enough(most) != found {
+			search()
+		}
+	}
+	if !found {
+		return nil, most
+	}
+	return more, most
 }
 
-// searchNodes adds some of every kind, and then takes back what it can, the special kinds first.
+// searchNodes adds some of every kind, and then takes back what it can, the special kinds first. If no number is
+// enough, it returns the most that it tried.
 func (s *search) searchNodes(p point, enough func(trial) bool) (more []Nodes, most trial) {
 	kinds := kindsOf(s.nodes)
 	for quarters := 1; !enough(most); quarters *= 4 {
 		if quarters > 4*maxGrowth || quarters*len(s.nodes) > trace.MaxNodes || s.err != nil {
-			return nil, most
+			return more, most
 		}
 		more = slices.Clone(kinds)
 		for i := range more {

@@ -57,13 +57,15 @@ func (s *search) onSample(f func()) {
 func (s *search) searchSample(p *Plan, demand map[string]Demand) trial {
 	start := s.try(s.start)
 	s.sample = &sample{zeroMs: s.calmestMs()}
+	if start.safe() && !s.in.Shrink && !s.mayUseWindows(start) {
+		s.widenSample(start, 0) // for the nodes to spare
+		return s.confirm(p, s.start)
+	}
 	best := start
 	for round := 0; round < maxRounds && best.valid() && s.widenSample(best, round); round++ {
-		found := start
+		var found trial
 		p.fixed, s.peaks, s.limit = trial{}, nil, s.replays+s.in.MaxReplays
-		if !start.safe() || s.in.Shrink || s.mayUseWindows(start) {
-			s.onSample(func() { found = s.seek(p, demand) })
-		}
+		s.onSample(func() { found = s.seek(p, demand) })
 		if !found.valid() {
 			return start
 		}
@@ -72,18 +74,31 @@ func (s *search) searchSample(p *Plan, demand map[string]Demand) trial {
 			break
 		}
 	}
-	if best.valid() && better(best, start).outcome != best.outcome && !best.safe() {
-		p.fixed, s.peaks = trial{}, nil
-		return s.confirm(p, s.start)
-	}
-	if p.fixed.valid() {
-		p.fixed = s.try(p.fixed.point)
-	}
 	for _, day := range s.sample.days {
 		p.SampledMs = append(p.SampledMs, max(s.sample.startMs(day), p.FromMs))
 	}
 	p.SearchedAll = s.sample.ToMs > s.heldOutMs
-	return best
+	return s.chooseOverWhole(p, best, start)
+}
+
+// chooseOverWhole returns the best plan of the sample, unless over the whole trace its windows lower no price, or it
+// is worse than no change.
+func (s *search) chooseOverWhole(p *Plan, best, start trial) trial {
+	if p.fixed.valid() {
+		p.fixed = s.try(p.fixed.point)
+	}
+	chosen := best
+	if p.fixed.valid() && !lowersPrice(best, p.fixed) {
+		chosen = p.fixed
+	}
+	if chosen.valid() && !chosen.safe() {
+		chosen = better(chosen, start)
+	}
+	if chosen.outcome == best.outcome {
+		return best
+	}
+	p.fixed, s.peaks = trial{}, nil
+	return s.confirm(p, chosen.point)
 }
 
 // confirm replays the whole trace under a point, beside the current settings. That is also the plan's evidence.
@@ -190,17 +205,24 @@ func (s *search) bulkByDay() map[int64]int64 {
 	return bulks
 }
 
-// sampledTrace has the applications that lived on the sampled days. A run of a chain goes by its first.
+// livedIn reports whether an application ran on a sampled day.
+func (m *sample) livedIn(a *trace.App) bool {
+	return slices.ContainsFunc(m.days, func(day int64) bool {
+		return a.SubmitMs < m.startMs(day+1) && a.SubmitMs+a.TookMs() >= m.startMs(day)
+	})
+}
+
+// sampledTrace has the applications that lived on the sampled days, and the whole of each run that has one of them.
 func (s *search) sampledTrace() trace.Trace {
 	m := s.sample
 	var records []trace.Record
+	runs := map[*trace.Run]bool{}
 	for r := range s.records {
 		a := r.App
-		if a != nil && a.Run != nil {
-			a = a.Run.Apps[0]
+		if a != nil && a.Run != nil && a.Step == 0 && slices.ContainsFunc(a.Run.Apps, m.livedIn) {
+			runs[a.Run] = true
 		}
-		livedOn := func(day int64) bool { return a.SubmitMs < m.startMs(day+1) && a.SubmitMs+a.TookMs() >= m.startMs(day) }
-		if a == nil || slices.ContainsFunc(m.days, livedOn) {
+		if a == nil || runs[a.Run] || m.livedIn(a) {
 			records = append(records, r)
 		}
 	}

@@ -72,3 +72,66 @@ func TestNodesFoundOnASampleHoldForTheWholeTrace(t *testing.T) {
 		t.Errorf("with %d more nodes: %s", p.MoreNodes, p.told())
 	}
 }
+
+func TestASampleHasAChainThatBeganOnAnEarlierDay(t *testing.T) {
+	in := fortnightOf(t, halves,
+		nightly{queue: "etl", minute: 600, tasks: 8, length: 10, untilDay: 14},
+		nightly{queue: "default", tasks: 1, length: 1, fromDay: 2, untilDay: 3, change: func(a *trace.App) { a.ID = "first" }},
+		nightly{queue: "etl", minute: 700, tasks: 24, length: 10, fromDay: 4, untilDay: 5,
+			change: func(a *trace.App) { a.Follows = []string{"first"} }})
+	var err error
+	in.Trace, err = replay.Link(in.Trace, in.Setup.Queues, in.Options.SLAs, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := mustMake(t, in)
+	if !p.Safe || !checkByReplay(t, in, p, nil) {
+		t.Error(p.told())
+	}
+}
+
+func TestMoreNodesAreInVainOnlyIfTheyAreOverTheWholeTrace(t *testing.T) {
+	// Two jobs of one day are too long for any cluster, but the percentile over the fortnight allows for them.
+	tooLong := nightly{queue: "etl", minute: 700, tasks: 1, length: 30, fromDay: 4, untilDay: 5}
+	in := fortnightOf(t, "root.queues=etl root.etl.capacity=100",
+		nightly{queue: "etl", minute: 600, tasks: 40, length: 10, untilDay: 14}, tooLong, tooLong)
+	in.Options.SLAs.SLAs[0].Percentile = 80
+	p := mustMake(t, in)
+	if p.MoreNodes != 1 || !checkByReplay(t, in, p, p.AddNodes) {
+		t.Errorf("with %d more nodes: %s", p.MoreNodes, p.told())
+	}
+}
+
+func TestTheReportSaysWhatWasTriedOnASampleAndNoMore(t *testing.T) {
+	easy := nightly{queue: "etl", minute: 600, tasks: 8, length: 10, untilDay: 14}
+	told := mustMake(t, fortnightOf(t, halves, easy)).told()
+	if strings.Contains(told, "hardest days") || strings.Contains(told, "The splits") {
+		t.Errorf("with nothing to search for: %s", told)
+	}
+
+	// Each day has a job that no settings help, so that the search gives up with days left that it has not seen.
+	hopeless := nightly{queue: "etl", minute: 900, tasks: 1, length: 30, untilDay: 14}
+	in := fortnightOf(t, halves, easy, hopeless)
+	p := mustMake(t, in)
+	if p.Met || !strings.Contains(p.told(), "hardest days") || strings.Contains(p.told(), "ther settings meet it") {
+		t.Errorf("with nothing to find: %s", p.told())
+	}
+}
+
+func TestWindowsFromASampleMustLowerThePriceOfTheWholeTrace(t *testing.T) {
+	in := fortnightOf(t, halves, nightly{queue: "etl", minute: 600, tasks: 8, length: 10, untilDay: 14})
+	p := &Plan{FromMs: in.Trace.FromMs, ToMs: in.Trace.ToMs, HeldOutMs: in.Trace.ToMs, file: in.Options.SLAs}
+	s, err := newSearch(t.Context(), &in, p.HeldOutMs)
+	if err != nil {
+		t.Fatal(err)
+	}
+	start := s.try(s.start)
+	s.peaks, s.windowZone, p.fixed = s.findPeaks(), "UTC", start
+	needless := s.confirm(p, s.generous(s.start, 0.9, 0))
+	if !needless.safe() || needless.outcome == start.outcome {
+		t.Fatalf("the windows are %+v", s.peaks)
+	}
+	if s.chooseOverWhole(p, needless, start).outcome != start.outcome || p.fixed.valid() {
+		t.Error("the plan keeps windows that save nothing")
+	}
+}

@@ -31,7 +31,7 @@ func (p *Plan) addVerdict(s *report.Section) {
 	p.addPrice(s)
 	p.addStranded(s)
 	for _, c := range p.Clashes {
-		s.Item("%s", c.sentences())
+		s.Item("%s", c.sentences(p.SampledMs != nil))
 	}
 	switch {
 	case p.MoreNodes > 0 && p.Met:
@@ -117,16 +117,20 @@ func spellSlowdowns(lead string, queues []Slowdown) (sentences []string) {
 	return sentences
 }
 
-func (c Clash) sentences() string {
+func (c Clash) sentences(isSampled bool) string {
 	text := fmt.Sprintf("The SLA %s is missed %s.", c.SLA, c.When)
 	if c.Obstacle != "" {
 		text += " Its late applications wait longest for " + c.Obstacle + "."
 	}
+	others := " Other settings meet it"
+	if isSampled {
+		others += " on the days that were searched"
+	}
 	switch {
 	case len(c.With) > 0:
-		text += " Other settings meet it, but miss " + human.List(c.With) + "."
+		text += others + ", but miss " + human.List(c.With) + "."
 	case c.Alone:
-		text += " Other settings meet it, but stop applications that run today."
+		text += others + ", but stop applications that run today."
 	}
 	return text
 }
