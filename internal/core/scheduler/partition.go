@@ -148,6 +148,7 @@ func (s *Scheduler) invalidate() {
 // invalidatePartition notes a change to one partition's size.
 func (s *Scheduler) invalidatePartition(p *partition) {
 	s.stale, p.stale = true, true
+	clear(s.windows.easesMs)
 	s.changed()
 }
 

@@ -55,6 +55,9 @@ func WithRoots(c *Config, edit func(root *QueueConfig) *QueueConfig) *Config {
 type windowState struct {
 	moment  calendar.Moment
 	untilMs int64
+	// easesMs keeps the answers of WindowEasesAtMs until a queue or a partition changes. Each takes schedulers of its
+	// own to find, and every report on an application that waits for a window asks for one.
+	easesMs map[easing]int64
 }
 
 // Windows returns the state of the windows, and when it next changes or calendar.Never.
@@ -66,7 +69,7 @@ func (v View) Windows() (moment calendar.Moment, untilMs int64) {
 func (s *Scheduler) adopt(cfg *Config) {
 	s.windows = windowState{untilMs: never}
 	if cfg.Timetable != nil {
-		s.windows = windowState{cfg.Timetable.At(s.nowMs), cfg.Timetable.NextMs(s.nowMs)}
+		s.windows = windowState{cfg.Timetable.At(s.nowMs), cfg.Timetable.NextMs(s.nowMs), map[easing]int64{}}
 	}
 	s.cfg = cfg.During(s.windows.moment.InForce)
 }

@@ -86,6 +86,25 @@ func (v View) WindowEasesAtMs(a *App, b *Blocker) int64 {
 	if b.Code == AncestorMaximum {
 		path = b.Queue
 	}
+	key := easing{path, p, b.Code, b.Dimension, b.Need[b.Dimension]}
+	atMs, known := s.windows.easesMs[key]
+	if !known {
+		atMs = s.easesAtMs(path, p, b)
+		s.windows.easesMs[key] = atMs
+	}
+	return atMs
+}
+
+// easing is all of a blocker that decides when it eases.
+type easing struct {
+	path      string
+	partition *partition
+	code      Code
+	dimension int
+	need      int64
+}
+
+func (s *Scheduler) easesAtMs(path string, p *partition, b *Blocker) int64 {
 	onPath := func(above string) bool { return ids.QueueWithin(path, above) }
 	allowed := map[calendar.Set]float64{}
 	allowance := func(windows calendar.Set) float64 {

@@ -121,7 +121,7 @@ func All(c Cluster) *Summary {
 			continue
 		}
 		w := newWording(c, app)
-		t.app, t.App, t.Sentence = app, app.Submission.ID.String(), w.sentence(t.blocker)
+		t.app, t.App, t.Sentence = app, app.Submission.ID.String(), w.sentenceByTheHour(t.blocker)
 		t.Pending, t.PendingText = w.amounts(t.pending), w.types.Format(t.pending)
 		summary.Groups = append(summary.Groups, t.Group)
 	}

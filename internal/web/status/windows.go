@@ -23,10 +23,10 @@ func (g *glossary) withWindows(sections []Section) []Section {
 	if table == nil {
 		return sections
 	}
-	own := Section{Title: "Windows"}
+	own, combinations := Section{Title: "Windows"}, table.Combinations()
 	for i, w := range table.Windows {
 		// The first combination that has the window is the one with the fewest others.
-		for _, set := range table.Combinations() {
+		for _, set := range combinations {
 			if !set.Has(i) {
 				continue
 			}
