@@ -171,3 +171,16 @@ func TestHTTPSReachesTheProxyToo(t *testing.T) {
 		t.Errorf("%s answered %q", response.Request.URL, reply)
 	}
 }
+
+func TestACriticalPathIsForThoseWhoMayListEveryApplication(t *testing.T) {
+	slas := filepath.Join(t.TempDir(), "sla.yaml")
+	rig.Check(t, os.WriteFile(slas, []byte("slas: [{chain: pay, jobs: [salaries], complete-within: 1ms}]"), 0o600))
+	s := start(t, rig.Props{"yarn.webapp.filter-entity-list-by-user": "true", "clew.sla.file": slas})
+	s.submit("owner", "a", "salaries")
+	rig.Eventually(t, "a critical path", func() bool {
+		return strings.Contains(s.expect("GET /clew/v1/usage?user.name=admin", "", http.StatusOK), "salaries")
+	})
+	for _, caller := range []string{"", "?user.name=other"} {
+		s.expect("GET /clew/v1/usage"+caller, "", http.StatusOK, `"misses":1`, "!salaries")
+	}
+}

@@ -95,6 +95,11 @@ func sendUsage(r *route.Request, past *history.History) error {
 	if !named {
 		u.Dominant, u.SLAError = nil, ""
 	}
+	if !r.Session.MayListAll() {
+		for i := range u.SLAs {
+			u.SLAs[i].CriticalPath = nil // it names applications
+		}
+	}
 	if r.Query.Has("charted") {
 		u.Table = u.Only(usage.Charted...)
 	}
