@@ -58,6 +58,22 @@ func TestAnEstimateNamesOnlyWhatTheReaderMayList(t *testing.T) {
 		`clew_sla_at_risk_apps{sla="quick"} 1`, `clew_sla_overdue_apps{sla="quick"} 0`)
 }
 
+func TestAChainIsAtRiskBeforeItIsOverdue(t *testing.T) {
+	slas := filepath.Join(t.TempDir(), "sla.yaml")
+	const text = `slas:
+  - {chain: night, jobs: [report], complete-within: 1h}
+  - {name: patient, chain: night, complete-within: 30d}
+`
+	rig.Check(t, os.WriteFile(slas, []byte(text), 0o600))
+	s := start(t, rig.Props{"clew.sla.file": slas})
+	s.run("other", "b", 4, 4)
+	waiter, _ := s.ask("owner", "a", "report", 1)
+	rig.Eventually(t, "an estimate", func() bool { return s.estimate(waiter.ID, "admin").Unknown != estimate.NotReady })
+	s.expect("GET /clew/v1/apps/"+waiter.ID.String()+"/why?user.name=owner", "", http.StatusOK, `"misses":["night"]`)
+	s.expect("GET /metrics", "", http.StatusOK, `clew_sla_at_risk_apps{sla="night"} 1`,
+		`clew_sla_at_risk_apps{sla="patient"} 0`, `clew_sla_overdue_apps{sla="night"} 0`)
+}
+
 // liveJobs plays masters in real time, and asks about each that has to wait.
 type liveJobs struct {
 	*site

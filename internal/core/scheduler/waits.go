@@ -26,6 +26,9 @@ func (c Class) String() string {
 // WaitTimes is milliseconds spent in each class. The entry for NotWaiting stays zero.
 type WaitTimes [ClassCount]int64
 
+// ForSchedulerMs returns the time spent waiting for admission, quota and placement.
+func (w WaitTimes) ForSchedulerMs() int64 { return w[Admission] + w[QuotaWait] + w[Placement] }
+
 // waitTracker times what applications wait for, and the episodes in which leaves are starved.
 type waitTracker struct {
 	*Scheduler

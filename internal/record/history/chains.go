@@ -88,9 +88,20 @@ func (h *History) judgeChains(ctx context.Context, file *sla.File, p period, tal
 	return err
 }
 
+func (s *watchedSLAs) concerns(j *sla.Job) bool {
+	return s.file.HasChains() && newChainJudge(s.file, s.tagPrefix).concerns(j)
+}
+
+// MayBeInChain reports whether an application may be in a chain that one of the site's SLAs is about.
+func (h *History) MayBeInChain(j *sla.Job) bool {
+	h.slas.mu.Lock()
+	defer h.slas.mu.Unlock()
+	return h.slas.concerns(j)
+}
+
 // keepForChain takes a finished application, with the lock held.
 func (s *watchedSLAs) keepForChain(j *sla.Job) {
-	if s.file.HasChains() && newChainJudge(s.file, s.tagPrefix).concerns(j) {
+	if s.concerns(j) {
 		s.unsettled = append(s.unsettled[max(len(s.unsettled)-maxUnsettled, 0):], *j)
 	}
 }
@@ -113,13 +124,14 @@ func (s *watchedSLAs) openRuns(live []sla.Job, visit func(*sla.Run, []sla.Job)) 
 	judge.runs(jobs, visit)
 }
 
-// addOpenRuns judges the runs that have not been counted yet.
-func (s *watchedSLAs) addOpenRuns(live []sla.Job, tally *sla.Tally) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.openRuns(live, func(r *sla.Run, _ []sla.Job) {
+// OpenRuns visits the runs that the site's SLAs have not counted yet, each with its applications. Those are the given
+// live ones, and those that have finished lately. Visit must not call the history.
+func (h *History) OpenRuns(live []sla.Job, visit func(*sla.Run, []sla.Job)) {
+	h.slas.mu.Lock()
+	defer h.slas.mu.Unlock()
+	h.slas.openRuns(live, func(r *sla.Run, members []sla.Job) {
 		if r != nil {
-			tally.AddRun(r)
+			visit(r, members)
 		}
 	})
 }

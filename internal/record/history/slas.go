@@ -141,7 +141,7 @@ func (h *History) Standing() (finished, running []sla.Result, err error) {
 	for i := range live {
 		tally.Add(&live[i])
 	}
-	h.slas.addOpenRuns(live, tally)
+	h.OpenRuns(live, func(r *sla.Run, _ []sla.Job) { tally.AddRun(r) })
 	return finished, tally.Results(), err
 }
 

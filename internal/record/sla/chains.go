@@ -31,6 +31,8 @@ type Run struct {
 	Job
 	Queues []string
 	Path   []PathStep
+
+	links *chain.Run
 }
 
 // PathStep is an application on a critical path.
@@ -60,7 +62,7 @@ func (r *Run) CriticalPath() *Path { return &Path{r.Chain, r.SubmitMs, r.Complet
 // NewRun takes a job for each step.
 func NewRun(run *chain.Run, jobs []Job) *Run {
 	first := slices.MinFunc(jobs, func(a, b Job) int { return cmp.Compare(a.SubmitMs, b.SubmitMs) })
-	r := &Run{Job: Job{
+	r := &Run{links: run, Job: Job{
 		ID: first.ID, Name: run.Name, User: first.User, Queue: first.Queue, SubmitMs: first.SubmitMs,
 		Chain: run.Name, ShiftMs: first.ShiftMs, Started: true, Finished: true,
 	}}
@@ -87,10 +89,16 @@ func NewRun(run *chain.Run, jobs []Job) *Run {
 	return r
 }
 
+// With returns the run as it goes if its steps take other times.
+func (r *Run) With(jobs []Job) *Run { return NewRun(r.links, jobs) }
+
+// CoversRun reports whether the SLA is about a run as a whole.
+func (s *SLA) CoversRun(r *Run) bool { return s.Chain != nil && s.Covers(&r.Job) && s.inWindow(&r.Job) }
+
 // AddRun judges a run by the SLAs on chains, and reports whether it missed a limit.
 func (t *Tally) AddRun(r *Run) (missed bool) {
 	for i, s := range t.file.SLAs {
-		if s.Chain == nil || !s.Covers(&r.Job) || !s.inWindow(&r.Job) {
+		if !s.CoversRun(r) {
 			continue
 		}
 		counted, over := t.judge(i, &r.Job)

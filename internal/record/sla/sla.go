@@ -106,7 +106,7 @@ var NoMilestones = Milestones{-1, -1, -1}
 // Time sets a job's times as of nowMs, which for a finished one is its end.
 func (j *Job) Time(m Milestones, waits scheduler.WaitTimes, nowMs int64, finished bool) {
 	j.CompletionMs, j.Finished = nowMs-j.SubmitMs, finished
-	j.WaitMs = waits[scheduler.Admission] + waits[scheduler.QuotaWait] + waits[scheduler.Placement]
+	j.WaitMs = waits.ForSchedulerMs()
 	switch launchMs := m.RegisteredMs - j.SubmitMs; {
 	case m.RegisteredMs < 0:
 		j.StartDelayMs = j.CompletionMs

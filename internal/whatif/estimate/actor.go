@@ -262,10 +262,7 @@ func (a *actor) noteEnd() {
 	}
 }
 
-func (a *actor) waitedMs() int64 {
-	waits := a.sched.Waits(a.app)
-	return waits[scheduler.Admission] + waits[scheduler.QuotaWait] + waits[scheduler.Placement]
-}
+func (a *actor) waitedMs() int64 { return a.sched.Waits(a.app).ForSchedulerMs() }
 
 func (a *actor) exit() {
 	if a.hasExited {

@@ -114,27 +114,47 @@ func (s *Estimator) Of(ctx context.Context, app *cluster.AppReport, report *why.
 	if e.For != "" && len(q.changes) > 0 {
 		e.IfApplied = applied
 	}
-	for _, missed := range f.misses(f.index[q.app], s.SLAs()) {
-		e.Misses = append(e.Misses, missed.Name)
-	}
+	e.Misses = s.missesOf(f, app)
 	return e
 }
 
-// AtRisk counts, for each SLA of a file, the live applications that keep its limit so far and are expected to break
-// it. It returns nil if that is not known yet.
+// missesOf names the SLAs whose limit an application, or the chain that it is in, is expected to break.
+func (s *Estimator) missesOf(f *Forecast, app *cluster.AppReport) (names []string) {
+	file := s.SLAs()
+	for _, missed := range f.misses(f.index[app.Submission.ID], file) {
+		names = append(names, missed.Name)
+	}
+	if !s.mayBeInChain(app, file) {
+		return names
+	}
+	for _, miss := range s.chainMisses(f, file) {
+		if miss.has(app) {
+			names = append(names, miss.sla.Name)
+		}
+	}
+	return names
+}
+
+// AtRisk counts, for each SLA of a file, the live applications or runs of chains that keep its limit so far and are
+// expected to break it. It returns nil if that is not known yet.
 func (s *Estimator) AtRisk(ctx context.Context, file *sla.File) map[string]int {
 	var apps []*cluster.AppReport
 	if err := s.source.Read(func(v *driver.View) { apps = v.Apps() }); err != nil {
 		return nil
 	}
-	if !slices.ContainsFunc(apps, func(app *cluster.AppReport) bool { return isCovered(app, file) }) {
+	hasSLA := func(app *cluster.AppReport) bool { return isCovered(app, file) || s.mayBeInChain(app, file) }
+	if !slices.ContainsFunc(apps, hasSLA) {
 		return map[string]int{}
 	}
 	f, _, _ := s.ask(ctx, &question{maxAge: freshForScrapes})
 	if f == nil {
 		return nil
 	}
-	return f.AtRisk(file)
+	counts := f.AtRisk(file)
+	for _, miss := range s.chainMisses(f, file) {
+		counts[miss.sla.Name]++
+	}
+	return counts
 }
 
 // SLAs returns the site's SLA file, or nil.

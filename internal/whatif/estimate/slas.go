@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/clew-project/clew/internal/core/cluster"
-	"github.com/clew-project/clew/internal/core/scheduler"
 	"github.com/clew-project/clew/internal/record/sla"
 )
 
@@ -29,39 +28,47 @@ func (f *Forecast) misses(app int, file *sla.File) (missed []*sla.SLA) {
 	if file == nil || a.isOver() {
 		return nil
 	}
-	j := slaJobOf(a.report)
+	j := f.soFar(app)
 	if file.IsIncident(j.ID, j.Queue, j.SubmitMs) {
 		return nil
 	}
 	for _, s := range file.SLAs {
-		if !s.Covers(&j) {
-			continue
-		}
-		soFar := noOutcome
-		soFar.waitMs = a.waitedMs(f.state.NowMs)
-		f.time(&j, app, &soFar, f.state.NowMs)
-		if s.BrokenBy(&j) {
-			continue
-		}
-		broken := 0
-		for i := range f.runs {
-			r := &f.runs[i]
-			f.time(&j, app, &r.outcomes[app], min(r.untilMs, f.state.NowMs+horizonMs))
-			if s.BrokenBy(&j) {
-				broken++
-			}
-		}
-		if 2*broken > len(f.runs) {
+		if s.Covers(&j) && f.breaksLater(s, &j, func(r *run) sla.Job { return f.expected(j, app, r) }) {
 			missed = append(missed, s)
 		}
 	}
 	return missed
 }
 
-func (a *liveApp) waitedMs(nowMs int64) int64 {
-	waits := a.Wait.Times
-	waits[a.Wait.Class] += nowMs - a.Wait.SinceMs
-	return waits[scheduler.Admission] + waits[scheduler.QuotaWait] + waits[scheduler.Placement]
+func (a *liveApp) waitedMs(nowMs int64) int64 { return a.Wait.TimesAt(nowMs).ForSchedulerMs() }
+
+// soFar returns a live application with its times until the snapshot.
+func (f *Forecast) soFar(app int) sla.Job {
+	j, o := slaJobOf(f.apps[app].report), noOutcome
+	o.waitMs = f.apps[app].waitedMs(f.state.NowMs)
+	f.time(&j, app, &o, f.state.NowMs)
+	return j
+}
+
+// expected returns a live application with its times in one run forward.
+func (f *Forecast) expected(j sla.Job, app int, r *run) sla.Job {
+	f.time(&j, app, &r.outcomes[app], min(r.untilMs, f.state.NowMs+horizonMs))
+	return j
+}
+
+// breaksLater reports whether a job has kept an SLA's limit so far, and breaks it in most runs.
+func (f *Forecast) breaksLater(s *sla.SLA, soFar *sla.Job, expected func(*run) sla.Job) bool {
+	if s.BrokenBy(soFar) {
+		return false
+	}
+	broken := 0
+	for i := range f.runs {
+		j := expected(&f.runs[i])
+		if s.BrokenBy(&j) {
+			broken++
+		}
+	}
+	return 2*broken > len(f.runs)
 }
 
 // time sets a job's times to the least that an outcome allows, in a run that has looked as far as untilMs.
