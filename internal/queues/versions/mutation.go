@@ -111,7 +111,7 @@ func (e keyEdits) make(mutation Mutation) error {
 			return fmt.Errorf("cannot remove queue %s: it is not configured", path)
 		}
 		e.setChildren(parent, slices.DeleteFunc(siblings, func(sibling string) bool { return sibling == name }))
-		for _, key := range slices.Concat(e.keys.Keys(queueconf.CapacityPrefix+path+"."), e.keys.Keys("clew.scheduler."+path+".")) {
+		for _, key := range e.keysOf(path) {
 			e.set("", map[string]string{key: ""})
 		}
 	}
@@ -129,6 +129,15 @@ func (e keyEdits) make(mutation Mutation) error {
 	}
 	e.set("", mutation.Global)
 	return nil
+}
+
+// keysOf returns the keys of a queue and of those below it: Capacity's, clew's own, and those in windows.
+func (e keyEdits) keysOf(path string) []string {
+	keys := slices.Concat(e.keys.Keys(queueconf.CapacityPrefix+path+"."), e.keys.Keys("clew.scheduler."+path+"."))
+	for _, window := range e.keys.Strings(queueconf.WindowKey(queueconf.WindowList), "") {
+		keys = append(keys, e.keys.Keys(queueconf.WindowKey(queueconf.InWindow(window, path+".")))...)
+	}
+	return keys
 }
 
 func (e keyEdits) isConfigured(path string) bool {

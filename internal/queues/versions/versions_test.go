@@ -404,3 +404,19 @@ func TestMutation(t *testing.T) {
 		}
 	}
 }
+
+func TestARemovedQueueTakesItsWindowKeysWithIt(t *testing.T) {
+	const inB, inA = "window.night.root.b.maximum-capacity", "window.night.root.a.maximum-capacity"
+	content := Content{Files: queueconf.Text("f.xml", split(50, "b"))}
+	content, err := content.Mutate(Mutation{Global: map[string]string{
+		queueconf.WindowKey("windows"): "night", queueconf.WindowKey(inA): "100", queueconf.WindowKey(inB): "60",
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	content, err = content.Mutate(Mutation{Remove: []string{"root.b"}})
+	text := string(content.Text())
+	if err != nil || strings.Contains(text, inB) || !strings.Contains(text, inA) {
+		t.Errorf("%v: %s", err, text)
+	}
+}
