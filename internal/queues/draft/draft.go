@@ -71,6 +71,8 @@ type Queue struct {
 	Path string `json:"path"`
 	// Figures are by the name of their Kind. A parent lacks those of a leaf.
 	Figures map[string]scheduler.Source `json:"figures"`
+	// Windows names, for each figure, the windows that have a value of their own, which no edit changes.
+	Windows map[string][]string `json:"windows,omitempty"`
 }
 
 // Edit gives a figure a new value. An empty one removes the queue's own setting, so that the general one applies.
@@ -136,15 +138,46 @@ func (b *Base) Sheet(queue, partition string) (*Sheet, error) {
 		}
 	}
 	for _, child := range b.queues[s.Parent].Children {
-		row := Queue{Path: s.Parent + "." + child.Name, Figures: map[string]scheduler.Source{}}
-		for _, kind := range s.Kinds {
-			if kind.appliesTo(child, partition) {
-				row.Figures[kind.Name] = b.figure(kind, row.Path, partition)
-			}
-		}
-		s.Queues = append(s.Queues, row)
+		s.Queues = append(s.Queues, b.row(s.Parent+"."+child.Name, partition))
 	}
 	return s, nil
+}
+
+func (b *Base) row(path, partition string) Queue {
+	row := Queue{Path: path, Figures: map[string]scheduler.Source{}, Windows: map[string][]string{}}
+	for _, kind := range kinds[b.Scheduler.Policy] {
+		if !kind.appliesTo(b.queues[path], partition) {
+			continue
+		}
+		row.Figures[kind.Name] = b.figure(kind, path, partition)
+		windows := b.windowsOver(kind, path, partition)
+		if windows != nil {
+			row.Windows[kind.Name] = windows
+		}
+	}
+	return row
+}
+
+// windowsOver returns the windows that set a figure, by name.
+func (b *Base) windowsOver(kind Kind, path, partition string) []string {
+	table := b.Scheduler.Timetable
+	if table == nil {
+		return nil
+	}
+	sets := map[string]bool{}
+	for _, w := range table.Windows {
+		_, isWritten := b.written[path][queueconf.WindowElement(queueconf.InWindow(w.Name, kind.Name))]
+		if isWritten {
+			sets[w.Name] = true
+		}
+	}
+	for _, variant := range table.Variants {
+		if !b.isFair() {
+			sets[variant.Source(kind.setting, path, partition, "").Window] = true
+		}
+	}
+	delete(sets, "")
+	return slices.Sorted(maps.Keys(sets))
 }
 
 func (k Kind) appliesTo(q *scheduler.QueueConfig, partition string) bool {

@@ -1,6 +1,7 @@
 package draft
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -86,6 +87,39 @@ func TestOnlyAQueuesFiguresAreEdited(t *testing.T) {
 		_, err := edited(base, edit)
 		if err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%v gives %v, want %q", edit, err, words)
+		}
+	}
+}
+
+func TestAFigureNamesTheWindowsThatGoOverIt(t *testing.T) {
+	var keys string
+	for key, value := range map[string]string{
+		"windows": "night", "windows.zone": "UTC", "window.night.when": "22:00-06:00",
+		"window.night.root.a.maximum-capacity": "60",
+	} {
+		keys += "<property><name>" + queueconf.WindowKey(key) + "</name><value>" + value + "</value></property>"
+	}
+	capacity := strings.Replace(capacityFile("50", "50"), "</configuration>", keys+"</configuration>", 1)
+	const fair = `<allocations><clew.windows>night</clew.windows><clew.windows.zone>UTC</clew.windows.zone>
+		<clew.window.night.when>22:00-06:00</clew.window.night.when>
+		<queue name="a"><clew.window.night.minResources>1024 mb, 1 vcores</clew.window.night.minResources></queue>
+		</allocations>`
+	for want, base := range map[string]*Base{
+		"root.a map[maximum-capacity:[night]]": baseOf(t, "CapacityScheduler", capacity),
+		"root.a map[minResources:[night]]":     baseOf(t, "FairScheduler", fair),
+	} {
+		sheet, err := base.Sheet("root", "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got string
+		for _, row := range sheet.Queues {
+			if len(row.Windows) > 0 {
+				got += fmt.Sprint(row.Path, " ", row.Windows)
+			}
+		}
+		if got != want {
+			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }

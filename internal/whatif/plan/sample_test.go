@@ -76,7 +76,8 @@ func TestNodesFoundOnASampleHoldForTheWholeTrace(t *testing.T) {
 func TestASampleHasAChainThatBeganOnAnEarlierDay(t *testing.T) {
 	in := fortnightOf(t, halves,
 		nightly{queue: "etl", minute: 600, tasks: 8, length: 10, untilDay: 14},
-		nightly{queue: "default", tasks: 1, length: 1, fromDay: 2, untilDay: 3, change: func(a *trace.App) { a.ID = "first" }},
+		nightly{queue: "default", tasks: 1, length: 1, fromDay: 2, untilDay: 3,
+			change: func(a *trace.App) { a.ID = "first" }},
 		nightly{queue: "etl", minute: 700, tasks: 24, length: 10, fromDay: 4, untilDay: 5,
 			change: func(a *trace.App) { a.Follows = []string{"first"} }})
 	var err error

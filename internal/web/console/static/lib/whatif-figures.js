@@ -5,7 +5,8 @@ import {notice, sourceOf, table} from './parts.js';
 import {here, refresh, withQuery} from './router.js';
 
 /** @typedef {{queue: string, partition: string, name: string, value: string}} Edit */
-/** @typedef {{path: string, figures: Record<string, {key: string, value: string, file?: string, line?: number}>}} Row */
+/** @typedef {{key: string, value: string, file?: string, line?: number}} Figure */
+/** @typedef {{path: string, figures: Record<string, Figure>, windows?: Record<string, string[]>}} Row */
 /** @typedef {{name: string, title: string, example: string}} Kind */
 
 const typingPauseMs = 400;
@@ -65,6 +66,7 @@ function field(row, kind, edits) {
     typingTimer = setTimeout(refresh, typingPauseMs);
   };
   const value = edit?.value ?? written(row, kind.name);
+  const windows = row.windows?.[kind.name];
   return [
     h('input.figure', {
       value, oninput, class: edit && 'edited', placeholder: figure.file ? 'default' : figure.value,
@@ -72,6 +74,7 @@ function field(row, kind, edits) {
       title: `${figure.key}, such as ${kind.example}`, 'aria-label': `${kind.name} of ${row.path}`,
     }),
     h('div.sub', edit ? `was ${figure.value}` : sourceOf(figure).replace(/.*-scheduler\.xml:/, 'line ')),
+    windows && h('div.sub', `not used during ${windows.join(', ')}`),
   ];
 }
 
