@@ -82,8 +82,12 @@ func (r *Rules) workflowOf(j *Job) workflow {
 	return workflow{}
 }
 
-// Named reports whether a job says that it is part of a workflow, and gives the name if it says that too.
+// Named reports whether a job says that it is part of a workflow, and gives the name if the job bears on no other.
+// Oozie's have none, since a child's launcher is found among those of all workflows.
 func (r *Rules) Named(j *Job) (name string, ok bool) {
 	w := r.workflowOf(j)
+	if w.source == Oozie {
+		return "", true
+	}
 	return w.name, w.source != "" || tagAfter(oozieTagPrefix, j.Tags) != ""
 }

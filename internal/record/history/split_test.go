@@ -117,3 +117,30 @@ func TestALiveChainIsOverdueAtOnceAndCountedWhenItHasPaused(t *testing.T) {
 		t.Errorf("an hour later: %+v, %+v, %v", finished, running, err)
 	}
 }
+
+func TestAChildOfAnotherOozieWorkflowIsNoStepOfAChain(t *testing.T) {
+	file, err := sla.Parse("sla.yaml", []byte("slas: [{chain: sales, complete-within: 1h}]"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	judge := newChainJudge(file, "")
+	jobs := []sla.Job{
+		{ID: "launcher", Name: "oozie:launcher:T=spark:W=sales:A=a:ID=1-W", CompletionMs: 900_000},
+		{ID: "other", Name: "oozie:launcher:T=spark:W=other:A=a:ID=2-W", CompletionMs: 200_000},
+		{ID: "stranger", Tags: []string{"oozie-1a"}, SubmitMs: 10_000, CompletionMs: 185_000},
+		{ID: "child", Tags: []string{"oozie-2b"}, SubmitMs: 20_000, CompletionMs: 875_000},
+	}
+	tally := file.NewTally()
+	var kept []sla.Job
+	for _, j := range jobs {
+		j.Finished = true
+		if judge.concerns(&j) {
+			kept = append(kept, j)
+		}
+	}
+	judge.runs(kept, func(r *sla.Run, _ []sla.Job) { tally.AddRun(r) })
+	result := tally.Results()[0]
+	if result.Jobs != 1 || result.CriticalPath.Steps[1].App != "child" {
+		t.Errorf("%d runs, with the path %+v", result.Jobs, result.CriticalPath)
+	}
+}
