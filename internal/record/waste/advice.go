@@ -100,13 +100,23 @@ func (j jobEvidence) advise(job recurring.Job, rounding Rounding) (list []Advice
 	for _, e := range j {
 		how := sizingOf(job, e.role)
 		if how != nil && e.endedRuns > 0 {
-			list = append(list, e.advise(how, rounding))
+			list = append(list, j.withDoubtful(*e).advise(how, rounding))
 		}
 	}
 	slices.SortFunc(list, func(a, b Advice) int {
 		return cmp.Or(cmp.Compare(b.gainMB(), a.gainMB()), cmp.Compare(a.Role, b.Role))
 	})
 	return list
+}
+
+// withDoubtful counts against a role what was seen of containers that may have had it.
+func (j jobEvidence) withDoubtful(e evidence) *evidence {
+	for _, other := range j {
+		if other.role.mayStandFor(e.role) {
+			e.peakMB, e.tooSmallMB = max(e.peakMB, other.peakMB), max(e.tooSmallMB, other.tooSmallMB)
+		}
+	}
+	return &e
 }
 
 func (a *Advice) gainMB() int64 { return a.AskedMB - cmp.Or(a.AdvisedMB, a.AskedMB) }

@@ -185,3 +185,17 @@ func TestRolesAndFaults(t *testing.T) {
 		t.Errorf("got %v, want %s", got, want)
 	}
 }
+
+// A driver that dies before it registers looks like the AM of client mode, and sizes past a bound have no role.
+func TestAdviceHoldsContainersWhoseRoleIsInDoubt(t *testing.T) {
+	cases := map[Role]Size{Driver: sized(Master, 8192, 7000, 3000), Executor: sized(Task, 0, 0, 3000)}
+	for role, doubtful := range cases {
+		usual := sized(role, 8192, 7000, 500)
+		runs := runsOf("SPARK", doubtful, usual, usual)
+		runs[0].Succeeded = false
+		got := adviceFor(1, runs)
+		if got.Role != role || got.PeakMB != 3000 || got.AdvisedMB < 3600 {
+			t.Errorf("beside %+v, got %+v", doubtful, got)
+		}
+	}
+}

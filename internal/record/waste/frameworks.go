@@ -51,6 +51,12 @@ func roleOf(app *cluster.AppReport, sum *cluster.SizeUse) Role {
 	return Task
 }
 
+// mayStandFor reports whether roleOf can give this role to a container that had another. A driver that dies before it
+// registers shows no port, and containers of many sizes are summed as tasks.
+func (r Role) mayStandFor(other Role) bool {
+	return r == Master && other == Driver || r == Task && other != Master && other != Driver
+}
+
 // Setting is one key of a framework's, or one flag of clew run.
 type Setting struct {
 	Key   string `json:"key"`
