@@ -149,6 +149,7 @@ func readContainer(k *yarnpb.NMContainerStatus, types resource.Types) cluster.Re
 			Diagnostics: k.GetDiagnostics(),
 			Extra:       extra,
 			Evicted:     extra && k.GetContainerExitStatus() == cluster.ExitPreempted,
+			Use:         readUse(k.Use),
 		},
 		Size:      size,
 		Priority:  k.Priority.GetPriority(),
