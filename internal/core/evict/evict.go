@@ -46,7 +46,10 @@ func LineMB(memoryMB int64) int64 {
 func (n Node) RoomMB() int64 { return LineMB(n.MemoryMB) - n.UsedMB }
 
 // Admits reports whether the node starts an extra container of this size. One that it refuses counts as evicted.
-func (n Node) Admits(sizeMB int64) bool { return n.RoomMB() >= sizeMB/startShare }
+func (n Node) Admits(sizeMB int64) bool { return n.RoomMB() >= LeastRoomMB(sizeMB) }
+
+// LeastRoomMB is the room that an extra container needs at its start, however little it is expected to use.
+func LeastRoomMB(sizeMB int64) int64 { return sizeMB / startShare }
 
 // Victims returns the extra containers that must end for the node to be back at its line, cheapest first. The cost of
 // one is the work that is lost with it: its size times how long it has run. The argument is left as it is.

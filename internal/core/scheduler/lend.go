@@ -3,6 +3,7 @@ package scheduler
 import (
 	"iter"
 
+	"github.com/clew-project/clew/internal/core/evict"
 	"github.com/clew-project/clew/internal/core/resource"
 )
 
@@ -78,14 +79,11 @@ func (k *ask) isAboutToBeMet() bool {
 	return k.delayedUntilMs != 0 || int(k.count) == len(k.holds) && k.holds[len(k.holds)-1].plan != nil
 }
 
-// leastUseShare is the least part of its size that a container is started on.
-const leastUseShare = 8
-
 // loanNeed returns what one extra container for an ask takes of a node, as a loanBound.
 func (k *ask) loanNeed() bound {
 	sizeMB := k.shape.size[resource.Memory]
 	useMB := k.app.forecast(LikeKey{SizeMB: sizeMB, Priority: k.priority}).usualMB
-	return loanBound(max(useMB, sizeMB/leastUseShare, 1), max(sizeMB, 1), k.shape.need.vcores)
+	return loanBound(max(useMB, evict.LeastRoomMB(sizeMB), 1), max(sizeMB, 1), k.shape.need.vcores)
 }
 
 func (ld *lender) reindexApp(a *App) {
