@@ -139,13 +139,22 @@ func (l *lender) admit(c *container) error {
 	}
 	err := l.checkRoom(now.size[resource.Memory])
 	if err == nil {
-		err = l.fitCeiling()
+		err = l.fitCeilingOrPause()
 	}
 	if err != nil {
 		why := fmt.Sprintf("Container %s was to run on lent memory, and %s did not start it: %v.", c.id, l.id, err)
 		l.containers.markEvicted(c, eviction(why))
 	}
 	return c.ctx.Err()
+}
+
+// fitCeilingOrPause keeps the ResourceManager from sending one container after another for the node to refuse.
+func (l *lender) fitCeilingOrPause() error {
+	err := l.fitCeiling()
+	if err != nil {
+		l.pauseFor(ceilingPause, "it has failed to limit its containers together")
+	}
+	return err
 }
 
 func (l *lender) checkRoom(sizeMB int64) error {
@@ -235,6 +244,9 @@ type pause struct {
 
 // restartPause is long enough to see the load of the containers that a new NodeManager has inherited.
 const restartPause = 10 * time.Second
+
+// ceilingPause follows a failure to set the ceiling, which may last.
+const ceilingPause = time.Minute
 
 // pauseFor never shortens a pause.
 func (l *lender) pauseFor(length time.Duration, event string) {

@@ -272,6 +272,22 @@ func TestNoRoomForAnExtraContainer(t *testing.T) {
 	b.awaitWord(yarnpb.LendingState_LENDS)
 }
 
+// Version 1 refuses a limit on memory that is above the one on memory and swap together.
+func TestNodeThatCannotSetItsCeilingPauses(t *testing.T) {
+	b, j := lendingBench(t, nil)
+	owner := j.hold(j.regular(128, untilReleased))
+	parent := filepath.Dir(b.groupOf(owner).Memory)
+	for _, file := range []string{"memory.limit_in_bytes", "memory.memsw.limit_in_bytes"} {
+		err := os.WriteFile(filepath.Join(parent, file), []byte("256M"), 0)
+		if err != nil {
+			t.Skip("there is no limit of version 1 on swap:", err)
+		}
+	}
+	contains(t, b.expectEvicted(j.start(j.extra(64, "true"))), "did not start it")
+	contains(t, b.nm.lender.currentWord().GetReason(), "failed to limit")
+	b.finishWell(owner)
+}
+
 func TestCacheEvictsNobody(t *testing.T) {
 	b, j := lendingBench(t, keys{prefix + "resource.memory-mb": "256"})
 	needDisk(t, b.dir)
