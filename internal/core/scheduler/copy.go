@@ -7,8 +7,8 @@ import (
 	"github.com/clew-project/clew/internal/core/resource"
 )
 
-// copiedPerTurn is how many containers a Copier takes in one turn: a few milliseconds' worth.
-const copiedPerTurn = 10_000
+// copiedPerTurn is how many containers a Copier takes in one turn: about a millisecond's worth.
+const copiedPerTurn = 3000
 
 // Copier copies a scheduler of any size in short turns, between which the scheduler goes on.
 //
@@ -77,7 +77,7 @@ func (c *Copier) Turn(v View) (done bool) {
 	}
 	// The last turn may take more the later it comes. That ends a copy even if nodes change as fast as they are taken.
 	perTurn := cmp.Or(c.perTurn, copiedPerTurn)
-	isLast := left <= (c.turns+1)*perTurn/20
+	isLast := left <= (c.turns+1)*perTurn/40
 	copied := 0
 	for _, n := range outdated {
 		if copied >= perTurn && !isLast {
