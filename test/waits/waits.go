@@ -18,7 +18,7 @@ type Guess struct {
 	// IsScored is false for a wait that only feeds the simple rules.
 	IsScored bool
 
-	queue, job       string
+	queue, job         string
 	byQueueMs, byJobMs int64
 }
 

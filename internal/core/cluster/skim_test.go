@@ -9,7 +9,7 @@ func TestAVastClusterReadsAnUnchangedListOnlyNowAndThen(t *testing.T) {
 	// beat returns the peak of the first task that is known after a heartbeat in a cluster of so many nodes.
 	beat := func(nodes int, peakMB int32, usedMB int64, others ...ContainerStatus) int32 {
 		h.wait(1000)
-		list := append(others, isRunning(master), using(isRunning(tasks[0]), peakMB, 10))
+		list := append([]ContainerStatus{isRunning(master), using(isRunning(tasks[0]), peakMB, 10)}, others...)
 		h.usableNodes = nodes
 		h.nodeIDs[node] = h.Heartbeat(&Heartbeat{
 			Node: node, ResponseID: h.nodeIDs[node], Containers: list, Digest: Digest(list),

@@ -66,7 +66,7 @@ func TestLendingKeepsItsRules(t *testing.T) {
 
 func checkBorrower(t *testing.T, w *world, c *Container) {
 	spec, queue := c.App.spec, c.App.queue.cfg.Reclaim
-	survives := strings.Contains("SPARK MAPREDUCE TEZ clew-run", spec.Type)
+	survives := slices.Contains(strings.Fields("SPARK MAPREDUCE TEZ clew-run"), spec.Type)
 	optedIn := slices.Contains(queue.OtherTypes, "*") || slices.Contains(queue.OtherTypes, strings.ToLower(spec.Type))
 	switch {
 	case w.cfg.Reclaim.Mode != ReclaimOn:

@@ -256,7 +256,7 @@ func (r Record) Check() error {
 			return fmt.Errorf("application %s: %w", r.App.ID, err)
 		}
 	case r.Node != nil && r.App == nil && r.Gap == nil:
-		if err := errors.Join(r.Node.Size.check(), r.Node.Machine.check()); err != nil {
+		if err := errors.Join(r.Node.Size.check(), r.Node.check()); err != nil {
 			return fmt.Errorf("node %s: %w", r.Node.ID, err)
 		}
 	case r.Gap == nil || r.App != nil || r.Node != nil:

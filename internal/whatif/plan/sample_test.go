@@ -114,7 +114,7 @@ func TestTheReportSaysWhatWasTriedOnASampleAndNoMore(t *testing.T) {
 	hopeless := nightly{queue: "etl", minute: 900, tasks: 1, length: 30, untilDay: 14}
 	in := fortnightOf(t, halves, easy, hopeless)
 	p := mustMake(t, in)
-	if p.Met || !strings.Contains(p.told(), "hardest days") || strings.Contains(p.told(), "ther settings meet it") {
+	if p.Met || !strings.Contains(p.told(), "hardest days") || strings.Contains(p.told(), " settings meet it") {
 		t.Errorf("with nothing to find: %s", p.told())
 	}
 }

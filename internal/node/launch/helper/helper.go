@@ -105,7 +105,7 @@ func record(fields string) { _, _ = syscall.Write(JournalFD, []byte("\n{"+fields
 func totals() string {
 	var usage syscall.Rusage
 	_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &usage)
-	largestBytes := int64(usage.Maxrss)
+	largestBytes := int64(usage.Maxrss) //nolint:unconvert // it has 32 bits on some machines
 	if runtime.GOOS == "linux" {
 		largestBytes <<= 10
 	}
