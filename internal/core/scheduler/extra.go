@@ -145,7 +145,9 @@ func (ld *lender) masterFirst(next step) step {
 	}
 	ld.refresh()
 	p, need := claim.acct.part, claim.loanNeed()
-	if !need.within(new(p.mostLendable())) {
+	// A node's pause is soon over. A reservation made during it would keep the master out until more room came free.
+	onlyPaused := next.action != actGrant && need.within(new(ld.idleRoom(claim.grows.Node)))
+	if !onlyPaused && !need.within(new(p.mostLendable())) {
 		return next
 	}
 	waiting := claim.acct.leaf().loans().masters.first

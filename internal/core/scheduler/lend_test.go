@@ -160,6 +160,21 @@ func TestMastersLeaveRoomForATask(t *testing.T) {
 	c.expectHolds(borrower, 1024, 1024)
 }
 
+func TestAPauseDoesNotKeepAMasterFromRoomThatNoPromotionCanUse(t *testing.T) {
+	c := newIdleCluster(t, oneQueue(FIFO), ReclaimOn, 1)
+	owner := c.ask(c.submit("ann", "root.a", 0), 8, 1024)
+	c.beat(15)
+	borrower := c.ask(c.submit("ann", "root.a", 0), 1, 2048)
+	c.beat(15)
+	c.expectHolds(borrower, 0, 2048)
+	next := c.submit("ann", "root.a", 1024)
+	c.Offer(c.nodes[0], Offer{LineMB: 7680})
+	c.Release(owner.containers[0])
+	c.Advance(c.nowMs + 5000)
+	c.Schedule()
+	c.expectHolds(next, 1024, 0)
+}
+
 func TestObservingReportsWhatLendingWouldDo(t *testing.T) {
 	run := func(mode ReclaimMode) (*idleCluster, *App) {
 		c := newIdleCluster(t, oneQueue(Capacity), mode, 2)

@@ -83,10 +83,15 @@ func loanBound(useMB, sizeMB, vcores int64) bound {
 
 // lendable returns what a node could lend now, as a loanBound.
 func (s *Scheduler) lendable(n *Node) bound {
-	loans := n.loans
-	if loans == nil || !loans.offer.Lends || !n.open || s.cfg.Reclaim.Mode == ReclaimOff {
+	if n.loans == nil || !n.loans.offer.Lends || !n.open || s.cfg.Reclaim.Mode == ReclaimOff {
 		return bound{}
 	}
+	return s.idleRoom(n)
+}
+
+// idleRoom is what a node that takes part in lending could lend, whether or not it has paused.
+func (s *Scheduler) idleRoom(n *Node) bound {
+	loans := n.loans
 	// Extra containers keep to what is above the node's size, so that no regular grant can break the factor.
 	total := &n.spec.Total
 	beyond := func(d int) int64 {
