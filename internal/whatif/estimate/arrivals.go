@@ -90,6 +90,8 @@ func beatOf(runs []*profile, liveMs []int64) (b beat, isSteady bool) {
 	return b, true
 }
 
+func (e *arrivals) isEmpty() bool { return len(e.beats) == 0 && len(e.others) < leastBeats }
+
 // expect plans the first arrival of each kind. Each then plans the next.
 func (e *arrivals) expect(w *world) {
 	for i := range e.beats {

@@ -3,7 +3,9 @@ package estimate
 import (
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/clew-project/clew/internal/core/cluster"
 	"github.com/clew-project/clew/internal/record/sla"
 	"github.com/clew-project/clew/internal/record/trace"
 	"github.com/clew-project/clew/internal/whatif/replay"
@@ -116,6 +118,45 @@ func TestRoomHeldByASessionGivesUnknown(t *testing.T) {
 		expectWords(t, open.Start, "Unknown", "application_0_0002 (Spark shell), with no known end")
 		expectWords(t, closed.Start, "1 application with no known end")
 	})
+}
+
+// Frequent jobs go on coming for as long as a run lasts.
+func TestNoRunWaitsForAStartThatCannotCome(t *testing.T) {
+	t.Parallel()
+	apps := []*trace.App{job("Spark shell", "a", 0, 1, hour)}
+	for i := range int64(6) {
+		apps = append(apps, job("frequent", "b", i*10*second, 1, 5*second))
+	}
+	waiter := job("report", "a", 58*second, 1, minute)
+	file, err := sla.Parse("sla.yaml", []byte("zone: UTC\nslas: [{app: report, wait: 300h}]"))
+	must(t, err)
+	setup := capacity(t, "1x8g:8", oneAtATime+" root.queues=a,b root.a.capacity=50 root.b.capacity=50")
+	onSubmission(t, setup, append(apps, waiter), func(s *scene) {
+		f := s.forecastNow(t)
+		e := f.Of(s.ids[waiter.ID])
+		if e.Unknown != Sessions || e.Runs != mostRuns || f.AtRisk(file)["report"] != 1 {
+			t.Errorf("the estimate is %+v, and at risk are %v", e, f.AtRisk(file))
+		}
+	})
+}
+
+func TestAForecastFromBeforeTheMasterRegisteredIsNotUsedAfterwards(t *testing.T) {
+	t.Parallel()
+	waiter := job("report", "a", minute, 1, minute)
+	waiter.Master.StartMs = 5 * second
+	setup := capacity(t, "1x8g:8", "root.queues=a root.a.capacity=100 maximum-am-resource-percent=1")
+	var steps []Step
+	play(t, setup, []*trace.App{job("Spark shell", "a", 0, 6, hour), waiter, job("next", "a", 2*minute, 1, minute)},
+		func(s *scene, _ []cluster.Event) bool {
+			if len(s.ids) == len(steps)+2 {
+				s.latestAt, s.restUntil = time.Now(), time.Time{}
+				steps = append(steps, s.askAbout(t, waiter, true).For)
+			}
+			return len(steps) < 2
+		})
+	if len(steps) != 2 || steps[0] == ContainerStep || steps[1] != ContainerStep {
+		t.Errorf("it was said to wait for %v", steps)
+	}
 }
 
 func TestTheStartIfTheSuggestionWereApplied(t *testing.T) {

@@ -78,6 +78,7 @@ func (s *Estimator) Close() error {
 // question is what a caller needs of a forecast. That of the metrics names no application.
 type question struct {
 	app     ids.App
+	state   cluster.AppState
 	waits   bool
 	changes []why.Change
 	maxAge  time.Duration
@@ -85,13 +86,18 @@ type question struct {
 
 func (q *question) key() string { return fmt.Sprint(q.app, q.changes) }
 
+// isPast reports whether the application has moved on from a copy of it, and so waits for something else or nothing.
+func (q *question) isPast(a *liveApp) bool {
+	return q.waits != (a.awaits() != "") || q.state != a.report.State
+}
+
 // Of returns the estimate that goes with a report on an application, or nil if there is nothing to say. Word must be
 // called before it is shown.
 func (s *Estimator) Of(ctx context.Context, app *cluster.AppReport, report *why.Report) *Estimate {
 	if app.Outcome != "" || !report.Waiting && isSession(app.Submission) {
 		return nil
 	}
-	q := &question{app: app.Submission.ID, waits: report.Waiting, maxAge: freshFor}
+	q := &question{app: app.Submission.ID, state: app.State, waits: report.Waiting, maxAge: freshFor}
 	if len(report.Causes) > 0 {
 		q.changes = report.Causes[0].Changes
 	}
@@ -208,7 +214,7 @@ func (s *Estimator) lookUp(q *question) (*Forecast, *Estimate) {
 		return nil, nil
 	case q.app == ids.App{}:
 		return f, nil
-	case !f.has(q.app) || q.waits != (f.apps[f.index[q.app]].awaits() != ""):
+	case !f.has(q.app) || q.isPast(&f.apps[f.index[q.app]]):
 		return nil, nil
 	}
 	return f, s.applied[q.key()]

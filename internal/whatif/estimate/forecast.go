@@ -34,6 +34,8 @@ type Forecast struct {
 	only  ids.App
 	index map[ids.App]int
 	runs  []run
+	// stalled are the applications that no run waits for.
+	stalled map[int]int64
 }
 
 // run is what one world came to.
@@ -82,16 +84,36 @@ func (f *Forecast) startOnly(id ids.App) *Estimate {
 	return e
 }
 
-func (f *Forecast) play(ctx context.Context, config *scheduler.Config) error {
+func (f *Forecast) isAskedAbout(app int) bool { return f.only == ids.App{} || f.only == f.apps[app].ID }
+
+func (f *Forecast) stepsPerRun() int { return stepsPerRun + stepsPerContainer*f.containers }
+
+// watch has a world go on for the starts and the ends that it can find out.
+func (f *Forecast) watch(w *world) {
+	for i, a := range w.live {
+		_, isStalled := f.stalled[i]
+		if f.isAskedAbout(i) && !isStalled {
+			a.watch(f.only == ids.App{} && f.outlooks[i].basis.givesEnd())
+		}
+	}
+}
+
+func (f *Forecast) play(ctx context.Context, config *scheduler.Config) (err error) {
 	if f.state.Paused {
 		return nil
+	}
+	f.stalled, err = f.findStalled(ctx, config)
+	if err != nil {
+		return err
 	}
 	for steps := 0; len(f.runs) < leastRuns || len(f.runs) < mostRuns && steps < enoughSteps; {
 		w, err := f.newWorld(config, uint64(len(f.runs)))
 		if err != nil {
 			return err
 		}
-		r := run{untilMs: w.run(ctx, stepsPerRun+stepsPerContainer*f.containers)}
+		f.watch(w)
+		f.arrivals.expect(w)
+		r := run{untilMs: w.run(ctx, f.stepsPerRun())}
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -241,7 +263,7 @@ func (f *Forecast) explainUnknown(app int, e *Estimate) {
 	var lookedMs []int64
 	for i := range f.runs {
 		if f.runs[i].outcomes[app].startMs == never {
-			lookedMs = append(lookedMs, f.runs[i].untilMs)
+			lookedMs = append(lookedMs, f.untilMs(app, &f.runs[i]))
 		}
 	}
 	slices.Sort(lookedMs)

@@ -52,7 +52,7 @@ func (f *Forecast) soFar(app int) sla.Job {
 
 // expected returns a live application with its times in one run forward.
 func (f *Forecast) expected(j sla.Job, app int, r *run) sla.Job {
-	f.time(&j, app, &r.outcomes[app], min(r.untilMs, f.state.NowMs+horizonMs))
+	f.time(&j, app, &r.outcomes[app], min(f.untilMs(app, r), f.state.NowMs+horizonMs))
 	return j
 }
 

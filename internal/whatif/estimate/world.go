@@ -117,11 +117,7 @@ func (f *Forecast) newWorld(config *scheduler.Config, seed uint64) (*world, erro
 		w.actors[app] = a
 		w.live = append(w.live, a)
 		a.resume(&f.apps[i])
-		if f.only == (ids.App{}) || f.only == f.apps[i].ID {
-			a.watch(f.only == ids.App{} && f.outlooks[i].basis.givesEnd())
-		}
 	}
-	f.arrivals.expect(w)
 	return w, nil
 }
 
