@@ -45,7 +45,8 @@ func (s *search) advise(p *Plan, best trial) {
 	for _, g := range more {
 		p.AddNodes, p.MoreNodes, p.NodeSize = append(p.AddNodes, g), p.MoreNodes+g.Count, g.Size
 	}
-	if more == nil && most.valid() && most.missed > 0 {
+	p.NodesInstead = s.nodesInstead(best, p.MoreNodes)
+	if more == nil && p.NodesInstead == nil && most.valid() && most.missed > 0 {
 		i := slices.IndexFunc(most.SLAs, func(r sla.Result) bool { return !r.Met })
 		p.nodesInVain = s.inVain(most, i)
 		for k, c := range p.Clashes {

@@ -115,6 +115,23 @@ func (s *search) nodesNeeded(p point, enough func(trial) bool) (more []Nodes, mo
 	return more, most
 }
 
+// nodesInstead returns the nodes with which the settings of today keep all three rules, if that takes fewer than the
+// plan needs, which is zero if no number does. A plan's low maximums can leave most of each new node idle.
+func (s *search) nodesInstead(best trial, forThePlan int) []Nodes {
+	if best.outcome == s.days.today || forThePlan == 1 {
+		return nil
+	}
+	more, _ := s.nodesNeeded(s.current, trial.safe)
+	count := 0
+	for _, g := range more {
+		count += g.Count
+	}
+	if count == 0 || forThePlan > 0 && count >= forThePlan {
+		return nil
+	}
+	return more
+}
+
 // searchNodes adds some of every kind, and then takes back what it can, the special kinds first. If no number is
 // enough, it returns the most that it tried.
 func (s *search) searchNodes(p point, enough func(trial) bool) (more []Nodes, most trial) {

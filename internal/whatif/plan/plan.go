@@ -106,6 +106,8 @@ type Plan struct {
 	// AddNodes, which are MoreNodes in all, would meet the SLAs that are missed or, if none is, slow no queue.
 	AddNodes  []Nodes `json:"addNodes,omitempty"`
 	MoreNodes int     `json:"moreNodes,omitempty"`
+	// NodesInstead would do as much under the settings of today. It is set only if they are fewer than AddNodes.
+	NodesInstead []Nodes `json:"nodesInstead,omitempty"`
 	// FewerNodes of NodeSize could go, where every queue has an SLA.
 	FewerNodes int        `json:"fewerNodes,omitempty"`
 	NodeSize   trace.Size `json:"nodeSize"`

@@ -87,3 +87,17 @@ func TestALossFromBeforeTheTraceHidesNoApplicationThatCannotRun(t *testing.T) {
 		t.Error(p.told())
 	}
 }
+
+// The plan holds default to a small part of the cluster, however large that is.
+func TestFewerNodesMayDoWithoutThePlan(t *testing.T) {
+	tr := traceOf([]nightly{{queue: "default", tasks: 32, length: 60}, {queue: "etl", minute: 10, tasks: 24, length: 5}})
+	in := inputOf(t, tr, halves+"user-limit-factor=10",
+		"slas: [{queue: etl, complete-within: 6m}]\nplan: {preemption: no, windows: no}")
+	p := mustMake(t, in)
+	unchanged := *p
+	unchanged.after = p.before
+	if len(p.NodesInstead) != 1 || p.NodesInstead[0].Count != 3 || !checkByReplay(t, in, &unchanged, p.NodesInstead) ||
+		!strings.Contains(p.told(), "In place of the plan, 3 more nodes") {
+		t.Error(p.told())
+	}
+}

@@ -44,6 +44,10 @@ func (p *Plan) addVerdict(s *report.Section) {
 		s.Item("Over the whole trace that also holds with %s of %s.",
 			human.Plural(p.FewerNodes, "fewer node"), spell(p.NodeSize))
 	}
+	if p.NodesInstead != nil {
+		s.Item("In place of the plan, %s would meet every SLA and slow no queue under the current settings.",
+			spellNodes(p.NodesInstead))
+	}
 	if p.AcceptLine == "" {
 		return
 	}
