@@ -55,16 +55,6 @@ func (t *tenant) status() cluster.ContainerStatus {
 	return cluster.ContainerStatus{ID: t.id, Extra: t.extra, Use: t.sums}
 }
 
-// running lists what the node must bring when it registers again, or the cluster would take it for lost.
-func (n *node) running() (list []cluster.ReportedContainer) {
-	for _, t := range n.tenants {
-		if t.reported {
-			list = append(list, cluster.ReportedContainer{ContainerStatus: t.status()})
-		}
-	}
-	return list
-}
-
 // runContainers brings the containers up to now. Extra ones share the CPU that regular ones leave.
 func (s *sim) runContainers(n *node) {
 	var regular, extra float64

@@ -159,6 +159,25 @@ func TestRecordedNodesComeAndGo(t *testing.T) {
 	}
 }
 
+// An export has a second record of a node after each restart, and whenever it becomes able or unable to lend.
+func TestANodeThatChangesKeepsItsContainers(t *testing.T) {
+	large := trace.NewSize(8192, 8)
+	for name, size := range map[string]trace.Size{"same": large, "smaller": trace.NewSize(2048, 2), "gone": nil} {
+		a := appOf("x", "default", 0, rigid(2, 3_600_000))
+		a.Master = &trace.Master{Size: gigabyte}
+		tr := trace.Of(trace.Header{}, []trace.Record{
+			{Node: &trace.Node{ID: "n1", Size: large}}, {App: a}, {Node: &trace.Node{AtMs: 60_000, ID: "n1", Size: size}},
+		})
+		setup := capacity(t, "1x1g:1", "maximum-am-resource-percent=1")
+		setup.Nodes = nil
+		c, jobs := play(t, tr, setup)
+		lost := c.Results[0].All.LostSeconds["memory-mb"]
+		if lost > 0 || !jobs["x"].Finished || jobs["x"].CompletionMs > 3_620_000 {
+			t.Errorf("%s: %v MB-seconds were lost: %+v", name, lost, jobs["x"])
+		}
+	}
+}
+
 func TestMarkupStaysText(t *testing.T) {
 	const markup = "</script><img src=x>"
 	tr := traceOf(appOf(markup, "default", 0, rigid(8, 1000)))

@@ -270,6 +270,17 @@ func (s *sim) nodeGroups() (groups []review.NodeGroup) {
 	return groups
 }
 
+// offer resizes a node that is in the cluster, and registers any other. The cluster would take away the containers of
+// one that registered again without them.
+func (s *sim) offer(n *node, total resource.Vector) error {
+	if s.cluster.SetNodeTotal(n.id, total) == nil {
+		return nil
+	}
+	n.responseID = 0
+	info := &cluster.NodeInfo{ID: n.id, Rack: n.record.Rack}
+	return s.cluster.RegisterNode(&cluster.Registration{Info: info, Total: total})
+}
+
 // setNode adds, changes or removes a node. The containers of one that leaves run to their end, since the work that
 // a recorded application lost there is among its run times already.
 func (s *sim) setNode(record *trace.Node) error {
@@ -289,7 +300,7 @@ func (s *sim) setNode(record *trace.Node) error {
 	if len(record.Size) > 0 {
 		s.present++
 	}
-	n.record, n.responseID = record, 0
+	n.record = record
 	var graceUntilMs int64
 	if s.present == 0 {
 		graceUntilMs = math.MaxInt64 // requests must wait for a node, and not be refused as larger than any
@@ -300,9 +311,7 @@ func (s *sim) setNode(record *trace.Node) error {
 		s.cluster.UnregisterNode(n.id)
 		return nil
 	}
-	info := &cluster.NodeInfo{ID: n.id, Rack: record.Rack}
-	registration := &cluster.Registration{Info: info, Total: total, Containers: n.running()}
-	if err := s.cluster.RegisterNode(registration); err != nil {
+	if err := s.offer(n, total); err != nil {
 		return err
 	}
 	if s.setup.Queues.Scheduler.Policy != scheduler.Capacity {
