@@ -95,6 +95,27 @@ func parseSpan(words []string) (s span, err error) {
 	return s, nil
 }
 
+var bareRange = regexp.MustCompile(`^(\d\d?)-(\d\d?)$`)
+
+// LikeHours returns a range of days of the month that was more likely meant as hours, such as 9-17 or 22-06, and those
+// hours. Both are empty if there is none. Ranges that begin on the first are common for days.
+func (w When) LikeHours() (days, hours string) {
+	for part := range strings.SplitSeq(spaceAroundSign.ReplaceAllString(w.text, "$1"), ";") {
+		for word := range strings.FieldsSeq(part) {
+			match := bareRange.FindStringSubmatch(word)
+			if match == nil || match[1] == "1" || strings.Contains(part, ":") {
+				continue
+			}
+			from, _ := strconv.Atoi(match[1]) // both are digits
+			to, _ := strconv.Atoi(match[2])
+			if from < 24 && to <= 24 {
+				return word, fmt.Sprintf("%02d:00-%02d:00", from, to)
+			}
+		}
+	}
+	return "", ""
+}
+
 // parseDays reads a list of days and ranges. A range may go round the end of the week or month, as Fri-Mon does.
 func parseDays(list string, bitOf func(string) (int, error), cycle int) (days uint64, err error) {
 	for item := range strings.SplitSeq(list, ",") {

@@ -96,14 +96,23 @@ func (r windowReader) window(name string) calendar.Window {
 		Name: name, When: conf.Parse(r.Reader, whenKey, calendar.When{}, calendar.ParseWhen),
 		LeadMs: conf.Parse(r.Reader, leadKey, 0, parseLead),
 	}
+	days, hours := w.When.LikeHours()
+	if days != "" {
+		r.Warnf(whenKey, "%s means days of the month: write %s for hours, or add 00:00-24:00 for whole days", days, hours)
+	}
 	if w.LeadMs < 0 || w.LeadMs > calendar.MaxLeadMs {
 		r.Errorf(leadKey, "must be from 0 to %s", human.Duration(calendar.MaxLeadMs))
 	}
 	return w
 }
 
-// parseLead takes a time as the commands print it, such as 1h10m. A bare number is in seconds.
-func parseLead(text string) (int64, error) { return human.Point.DurationMs(text, human.SecondMs) }
+// parseLead takes a time as the commands print it, such as 1h10m. A bare 30 could be meant in any unit.
+func parseLead(text string) (int64, error) {
+	if text == "0" {
+		return 0, nil
+	}
+	return human.Point.DurationMs(text, 0)
+}
 
 // unlisted returns the warning for a setting whose window the calendar lacks, or "" if it has it.
 func unlisted(c *calendar.Calendar, window, listKey string) string {

@@ -44,10 +44,23 @@ func TestWindowsChangeCapacityInEachUnit(t *testing.T) {
 }
 
 func TestLeadTimesOfWindows(t *testing.T) {
-	for text, want := range map[string]int64{"90": 90_000, "1500ms": 1500, "70m": 4_200_000, "1h10m": 4_200_000} {
+	for text, want := range map[string]int64{"0": 0, "1500ms": 1500, "70m": 4_200_000, "1h10m": 4_200_000} {
 		r := mustParse(t, conf.New(), windowFile(halves+night+"; @n.lead-time="+text))
 		equal(t, text, r.Scheduler.Timetable.Windows[0].LeadMs, want)
 	}
+}
+
+func TestHoursWithoutMinutesDrawAWarning(t *testing.T) {
+	const one = halves + "clew.scheduler.windows=n; clew.scheduler.windows.zone=UTC; @n.when="
+	for when, hours := range map[string]string{"22-06": "22:00-06:00", "Mon-Fri 9 - 17": "09:00-17:00"} {
+		wantProblem(t, conf.New(), windowFile(one+when), true, "means days of the month: write "+hours)
+	}
+	for _, when := range []string{"Mon 1-7", "25-5", "9-17 00:00-24:00", "8-14,22"} {
+		equal(t, when, len(mustParse(t, conf.New(), windowFile(one+when)).Warnings), 0)
+	}
+	fair := fairWindowFile("")
+	text := strings.Replace(string(fair.Content[fair.Main]), "22:00-06:00", "22-06", 1)
+	wantProblem(t, conf.Of(map[string]string{ClassKey: "fair"}), Text("f.xml", text), true, "means days of the month")
 }
 
 func TestAFileOfMostlyWindowsIsTheSchedulers(t *testing.T) {
@@ -71,6 +84,7 @@ func TestFaultsOfCapacitysWindows(t *testing.T) {
 		night + "; @n.root.c.capacity=5":            "cs.xml:8: @n.root.c.capacity: in window n: ",
 		night + "; @n.root.a.state=STOPPED":         "cs.xml:8: @n.root.a.state: a window can change only",
 		night + "; @n.lead-time=13h":                "cs.xml:8: @n.lead-time: must be from 0 to 12h",
+		night + "; @n.lead-time=30":                 `cs.xml:8: @n.lead-time: "30" is not a duration`,
 		night + "; @n.lead=1h":                      "cs.xml:8: @n.lead: the window's name must be followed by",
 		two + "@e.when=Mo":                          `cs.xml:8: @e.when: "mo" is not a day of the week`,
 		two + "@e.lead-time=1h":                     "cs.xml:5: clew.scheduler.windows: window e needs @e.when",
