@@ -211,6 +211,10 @@ func (m *Manager) apply(ctx context.Context, request Request) (*Outcome, error) 
 		return nil, err
 	}
 	outcome.Draining = slices.Sorted(maps.Keys(draining))
+	var ending conf.Problems
+	if m.openWatch() != nil && added.Fingerprint != before.Fingerprint {
+		ending = warning("a new version ends the watch on version %d", before.Number)
+	}
 	if !request.DryRun {
 		if added.Fingerprint != before.Fingerprint {
 			m.add(added)
@@ -229,7 +233,7 @@ func (m *Manager) apply(ctx context.Context, request Request) (*Outcome, error) 
 		return outcome, nil // nobody reads the rest
 	}
 	changes, warnings := Review(old, next, nodes)
-	outcome.Changes, outcome.Warnings = changes, slices.Concat(warnings, outcome.Warnings)
+	outcome.Changes, outcome.Warnings = changes, slices.Concat(warnings, ending, outcome.Warnings)
 	return outcome, nil
 }
 

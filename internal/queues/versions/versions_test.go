@@ -290,6 +290,20 @@ func TestWatchOutlivesARestart(t *testing.T) {
 	})
 }
 
+func TestAChangeSaysThatItEndsAWatch(t *testing.T) {
+	run(t, func(s *stand) {
+		s.write(capacityFile, split(50, "b"))
+		s.start()
+		s.apply(split(60, "b"), &Watch{DurationMs: 3_600_000, Conditions: []Condition{{Metric: Pending, Limit: 1}}})
+		for i, share := range []int{60, 70, 80} {
+			warnings := fmt.Sprint(s.apply(split(share, "b"), nil).Warnings)
+			if strings.Contains(warnings, "ends the watch") != (i == 1) {
+				t.Errorf("with %d: %s", share, warnings)
+			}
+		}
+	})
+}
+
 func TestAWatchKeepsItsWorstFiguresAcrossARestart(t *testing.T) {
 	run(t, func(s *stand) {
 		s.write(capacityFile, split(50, "b"))
