@@ -195,8 +195,10 @@ func usageRemarks(u *history.Usage) (remarks []string) {
 	for _, d := range u.Dominant {
 		remarks = append(remarks, d.String())
 	}
-	for _, g := range slices.Backward(u.Gaps[max(len(u.Gaps)-10, 0):]) {
-		remarks = append(remarks, describeGap(g))
+	for _, gaps := range [][]trace.Gap{u.Unaccounted, u.Gaps} {
+		for _, g := range slices.Backward(gaps[max(len(gaps)-10, 0):]) {
+			remarks = append(remarks, describeGap(g))
+		}
 	}
 	if u.UsedIsEstimate {
 		remarks = append(remarks, "used is an estimate: Hadoop's NodeManager reports one sum, which is shared out by size")

@@ -244,6 +244,28 @@ func TestFiguresSurviveARestartWithAGap(t *testing.T) {
 	}
 }
 
+func TestAccountsThatACrashLostAreNamed(t *testing.T) {
+	for _, crashes := range []bool{false, true} {
+		dir := t.TempDir()
+		w := newWorld(t, dir, hourAgoMs)
+		w.submit("ann", "")
+		w.pass(7*60 + 10)
+		w.writer.flush(t.Context())
+		var want []trace.Gap
+		if crashes {
+			want = []trace.Gap{
+				{FromMs: hourAgoMs + 300_000, ToMs: hourAgoMs + 420_000, Reason: "a crash lost its resource-seconds"},
+			}
+		} else {
+			w.check(w.Close())
+		}
+		u := newWorld(t, dir, hourAgoMs+8*human.MinuteMs).usage(Query{})
+		if !slices.Equal(u.Unaccounted, want) || len(u.Gaps) != 1 {
+			t.Errorf("with a crash %v, unaccounted are %+v and the gaps %+v", crashes, u.Unaccounted, u.Gaps)
+		}
+	}
+}
+
 func TestSLAsAndADominantUser(t *testing.T) {
 	w := newWorld(t, t.TempDir(), hourAgoMs)
 	for range dominantApps {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/clew-project/clew/internal/base/human"
+	"github.com/clew-project/clew/internal/core/resource"
 	"github.com/clew-project/clew/internal/record/sla"
 	"github.com/clew-project/clew/internal/record/trace"
 	"github.com/clew-project/clew/internal/record/usage"
@@ -21,6 +22,8 @@ var ErrTooMuch = errors.New("that is too much for one answer: ask for a shorter 
 const (
 	maxSteps    = 50_000
 	maxAccounts = 1_000_000
+	// notRunning is the reason of a gap that nothing else explains.
+	notRunning = "nothing was recorded"
 	// maxReasonBytes is where a gap that is joined from many stops collecting their reasons.
 	maxReasonBytes = 200
 	// An account dominates a queue of at least dominantApps applications if it submitted dominantShare of them.
@@ -52,6 +55,8 @@ type Usage struct {
 	SLAs     []sla.Result `json:"slas,omitempty"`
 	SLAError string       `json:"slaError,omitempty"`
 	Gaps     []trace.Gap  `json:"gaps,omitempty"`
+	// Unaccounted are the times before crashes, whose figures were written and whose accounts were not.
+	Unaccounted []trace.Gap `json:"unaccounted,omitempty"`
 	// Split says that the accounts have their Lent and Borrowed.
 	Split bool `json:"split,omitempty"`
 	// Lending is set if anything was lent, or would have been.
@@ -178,7 +183,7 @@ func (h *History) coverage(ctx context.Context, p period, state *open, streams .
 	}
 	for _, s := range seen {
 		if s.fromMs > untilMs {
-			gaps = append(gaps, trace.Gap{FromMs: untilMs, ToMs: s.fromMs, Reason: "nothing was recorded"})
+			gaps = append(gaps, trace.Gap{FromMs: untilMs, ToMs: s.fromMs, Reason: notRunning})
 		}
 		untilMs = max(untilMs, s.toMs)
 	}
@@ -246,8 +251,10 @@ func (h *History) accounts(ctx context.Context, u *Usage, q Query, p period, sta
 		books.add(a, atMs)
 		u.UsedIsEstimate = u.UsedIsEstimate || a.Estimated && q.wants(a.Queue)
 	}
+	var written []period
 	// A frame belongs to the period that it starts in, so that adjoining periods never share one.
 	err := h.writer.dir.scan(ctx, accountsStream, p, func(f *frame) error {
+		written = append(written, period{f.fromMs, f.toMs})
 		if len(books.sums) > maxAccounts {
 			return ErrTooMuch
 		} else if f.toMs > state.accountsFromMs || !p.holds(f.fromMs) {
@@ -265,7 +272,34 @@ func (h *History) accounts(ctx context.Context, u *Usage, q Query, p period, sta
 		}
 	}
 	books.Close(u)
+	u.Unaccounted = unaccounted(u, written)
 	return cmp.Or(err, sharesErr)
+}
+
+// unaccounted returns the time from the last closing of the accounts to each stop at which they were not closed, unless
+// the figures show that nothing was allocated then.
+func unaccounted(u *Usage, written []period) (lost []trace.Gap) {
+	beganMs := u.FromMs
+	for _, g := range u.Gaps {
+		fromMs := max(g.FromMs/accountsEveryMs*accountsEveryMs, beganMs)
+		beganMs = g.ToMs
+		isClosed := slices.ContainsFunc(written, func(w period) bool { return w.fromMs <= g.FromMs && w.toMs >= g.FromMs })
+		if g.Reason == notRunning && !isClosed && fromMs < g.FromMs && u.wasBusy(period{fromMs, g.FromMs}) {
+			lost = append(lost, trace.Gap{FromMs: fromMs, ToMs: g.FromMs, Reason: "a crash lost its resource-seconds"})
+		}
+	}
+	return lost
+}
+
+func (u *Usage) wasBusy(p period) bool {
+	root := u.Queue("root")
+	for step := (p.fromMs - u.FromMs) / u.StepMs; u.FromMs+step*u.StepMs < p.toMs; step++ {
+		_, peak := root.At(usage.Allocated, resource.MemoryName, int(step))
+		if peak > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 func (a *account) names(by string) []string {
