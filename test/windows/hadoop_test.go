@@ -70,7 +70,7 @@ func shareOfETL(t *testing.T, c *rig.Cluster) float64 {
 				rig.Check(t, err)
 			}
 		}
-		return math.Abs(shares["etl"]+shares["bi"]-1) < 0.01
+		return min(shares["etl"], shares["bi"]) > 0 && math.Abs(shares["etl"]+shares["bi"]-1) < 0.01
 	})
 	return shares["etl"]
 }
