@@ -159,6 +159,9 @@ func (f *usageFlags) listBill(s *sheet, u *history.Usage, b *bill.Bill) {
 			hours = append(hours, human.Short(c.Hours[f.resource]))
 		}
 		from := human.Time(cmp.Or(l.AtMs, u.FromMs), time.Local)
+		if l.Idle.Hours != nil {
+			l.Name = "(idle)"
+		}
 		cells := []any{from, l.Queue, l.Name, l.Apps, strings.Join(hours, "/")}
 		s.row(append(cells, costs(&l)...)...)
 	}
