@@ -49,7 +49,8 @@ func predict(ctx context.Context, c *rig.Cluster) ([]figure, error) {
 			firstMs, lastMs[setup] = min(firstMs, j.SubmitMs), max(lastMs[setup], j.SubmitMs+j.CompletionMs)
 		}
 	}}
-	comparison, err := replay.Run(ctx, t, []replay.Setup{{Name: "off", Queues: without}, {Name: "on", Queues: with}}, options)
+	setups := []replay.Setup{{Name: "off", Queues: without}, {Name: "on", Queues: with}}
+	comparison, err := replay.Run(ctx, t, setups, options)
 	if err != nil {
 		return nil, err
 	}

@@ -70,7 +70,8 @@ func runSparkMix(ctx context.Context, c *rig.Cluster, begin func()) (*tally, err
 	errs := make([]error, batchJobs)
 	var clients sync.WaitGroup
 	for i := range batchJobs {
-		d := submit(fmt.Sprint("batch-", i), timedTag, "batch", server.URL, fmt.Sprint(parts), fmt.Sprint(partChunks*chunkLines))
+		args := []string{"batch", server.URL, fmt.Sprint(parts), fmt.Sprint(partChunks * chunkLines)}
+		d := submit(fmt.Sprint("batch-", i), timedTag, args...)
 		clients.Go(func() { errs[i] = runLater(ctx, time.Duration(i)*batchEvery, d.Command, d.LogPath) })
 	}
 	clients.Wait()

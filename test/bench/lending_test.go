@@ -27,7 +27,8 @@ func TestSlackTasksUseTheStatedShareAndStayWithinTheirAsk(t *testing.T) {
 
 func TestLendingRowsShowZerosAndGains(t *testing.T) {
 	of := func(rate float64) []figure { return []figure{{rateMeasure, rate, more}, {"failed", 0, less}} }
-	r := results{clewSide: of(300), offSide: append(of(200), figure{predictedPrefix + "gain", 1.45, neither}), defaultSide: of(150)}
+	predicted := figure{predictedPrefix + "gain", 1.45, neither}
+	r := results{clewSide: of(300), offSide: append(of(200), predicted), defaultSide: of(150)}
 	want := "| `a`: about | jobs finished an hour | 300 | 200 | 150 |  |\n" +
 		"|  | gain of lending over it |  | 1.50x | 2.00x |  |\n" +
 		"|  | failed | 0 | 0 | 0 |  |\n" +
