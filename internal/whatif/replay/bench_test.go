@@ -41,6 +41,7 @@ func busyDays(days int) trace.Trace {
 					{Size: trace.NewSize(4096, 1), Count: reduces, RunsMs: runs(reduces), After: maps},
 				},
 			}
+			a.Type, a.Stages[0].Uses = "MAPREDUCE", []trace.Use{{MeanMB: 1000, PeakMB: 1300, MilliCores: 300}}
 			if !yield(trace.Record{App: a}, nil) {
 				return
 			}
@@ -56,8 +57,13 @@ func BenchmarkDay(b *testing.B) {
 		settings = append(settings, fmt.Sprintf("root.q%d.capacity=5 root.q%[1]d.user-limit-factor=20 root.q%[1]d.maximum-am-resource-percent=0.3", i))
 	}
 	setup := capacity(b, "1000x64g:32", "root.queues="+strings.Join(names, ",")+" "+strings.Join(settings, " "))
-	for _, days := range []int{1, 3} {
-		b.Run(fmt.Sprint("days=", days), func(b *testing.B) {
+	for _, run := range []struct {
+		name  string
+		days  int
+		setup Setup
+	}{{"days=1", 1, setup}, {"days=3", 3, setup}, {"lending", 1, lendingIn(b, setup)}} {
+		days, setup := run.days, run.setup
+		b.Run(run.name, func(b *testing.B) {
 			var memory runtime.MemStats
 			var peakBytes uint64
 			for b.Loop() {
