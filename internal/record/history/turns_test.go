@@ -47,4 +47,5 @@ func TestALargeClusterIsSavedALittleAtATime(t *testing.T) {
 			t.Fatalf("%d are unsaved, not %d, and one turn saved %d", unsaved(), want, mostInATurn)
 		}
 	}
+	w.check(w.Close())
 }
