@@ -136,8 +136,11 @@ func readChange(cmd *cobra.Command, path string, current versions.Detail, reques
 		return nil, nil, err
 	}
 	switch request.Content = versions.ContentOf(next); {
-	case next.Files.Main == "":
-		return nil, nil, fmt.Errorf("%s has no scheduler file", path)
+	case next.Files.Main == "" && current.Content.Files.Main != "":
+		return nil, nil, fmt.Errorf("%s has no scheduler file, and the cluster has one: give a directory that has both "+
+			"it and the site files, as clew config show -o DIR writes", path)
+	case next.Files.Main == "" && len(request.Content.Site) == 0:
+		return nil, nil, fmt.Errorf("%s has no scheduler file, and none of the scheduler's keys", path)
 	case next.Scheduler.Policy.String() != current.Scheduler:
 		return nil, nil, fmt.Errorf("%s is for the %s scheduler and the cluster runs %s: changing that takes a restart", path, next.Scheduler.Policy, current.Scheduler)
 	}
