@@ -135,6 +135,8 @@ func (k *container) faultAtEnd(exit int32, diagnostics string) FailureCode {
 	switch {
 	case t.app.Outcome != "" && (!k.AM || t.app.FinalStatus != StatusFailed):
 		return "" // the outcome came first, so this end is its effect and not its cause
+	case k.evicted:
+		return FaultEvicted
 	case exit != 0 || t.State == AttemptFinishing || t.State.Final():
 		fault := faultOf(exit, diagnostics)
 		ofTasks := func(g FailureGroup) bool { return !g.Example.AM && g.Example.Fault == fault }

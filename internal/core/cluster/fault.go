@@ -15,6 +15,7 @@ const (
 	FaultMachineMemory FailureCode = "node-out-of-memory"
 	FaultHeap          FailureCode = "java-heap"
 	FaultPreempted     FailureCode = "preempted"
+	FaultEvicted       FailureCode = "evicted"
 	FaultNodeLost      FailureCode = "node-lost"
 	FaultBadNode       FailureCode = "bad-node"
 	FaultLocalization  FailureCode = "localization"

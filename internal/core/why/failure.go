@@ -105,7 +105,7 @@ func (r *Report) addOwnVerdict() {
 
 // isBlameless reports whether frameworks run such a container again without counting it against the job.
 func isBlameless(fault cluster.FailureCode) bool {
-	return fault == cluster.FaultPreempted || fault == cluster.FaultNodeLost
+	return fault == cluster.FaultPreempted || fault == cluster.FaultEvicted || fault == cluster.FaultNodeLost
 }
 
 func (r *Report) failure(g cluster.FailureGroup, task string) Failure {
@@ -129,7 +129,6 @@ func (r *Report) failure(g cluster.FailureGroup, task string) Failure {
 	}
 	f.Sentence = subject + " " + c.clause() + "."
 	f.Advice, f.Settings = c.advice()
-	r.tellEvictions(&f)
 	return f
 }
 
@@ -162,7 +161,7 @@ func chanceOfGathering(most, count, nodes int) float64 {
 }
 
 func gathered(app *cluster.AppReport, g *cluster.FailureGroup) string {
-	if len(g.Nodes) == 0 || g.Example.Fault == cluster.FaultPreempted {
+	if len(g.Nodes) == 0 || g.Example.Fault == cluster.FaultPreempted || g.Example.Fault == cluster.FaultEvicted {
 		return ""
 	}
 	worst := slices.MaxFunc(g.Nodes, func(a, b cluster.NodeFailures) int { return cmp.Compare(a.Count, b.Count) })

@@ -143,18 +143,3 @@ func (w *wording) whyNodesDoNotLend(partition string) string {
 	}
 	return " (" + strings.Join(parts, ", ") + ")"
 }
-
-// tellEvictions rewords the failure of preempted containers if any of them were evicted. Both have one exit code.
-func (r *Report) tellEvictions(f *Failure) {
-	usage := &r.app.Usage
-	if f.Code != cluster.FaultPreempted || f.group.Example.AM || usage.Borrowing.Evicted == 0 {
-		return
-	}
-	const optOut = "If its tasks are dear to run again, tag the job " + cluster.NoLendingTag + "."
-	if usage.PreemptedTasks > 0 {
-		f.Advice += fmt.Sprintf(" %d of them ran on lent memory, and were evicted. %s", usage.Borrowing.Evicted, optOut)
-		return
-	}
-	f.Sentence = human.Plural(f.Count, "container") + " ran on lent memory, and had to give it back."
-	f.Advice = "The job is not at fault, and would otherwise have waited for those containers. " + optOut
-}

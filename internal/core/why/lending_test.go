@@ -155,3 +155,25 @@ func TestAnEvictionIsNotBlamedOnTheQueue(t *testing.T) {
 		t.Errorf("got %+v", failures)
 	}
 }
+
+func TestOneWaveOfEvictionsIsNoStall(t *testing.T) {
+	s := newLendingSite(t, "on", nil)
+	id := s.borrower("SPARK")
+	wave := func() *Report {
+		s.ask(id, tasks(3, 2048))
+		s.beat(cluster.Lends, 100, false)
+		s.beat(cluster.Lends, 100, false)
+		s.allocate(id, cluster.AllocateRequest{})
+		s.beat(cluster.BackingOff, 100, true)
+		return s.why(id)
+	}
+	r := wave()
+	if len(r.Failures) != 1 || r.Failures[0].Code != "evicted" || r.Failures[0].Count < 3 || len(r.Stalls) != 0 {
+		t.Errorf("after one wave: %+v and %+v", r.Failures, r.Stalls)
+	}
+	s.wait(20_000)
+	r = wave()
+	if len(r.Stalls) != 1 || r.Stalls[0].Code != "dying" {
+		t.Errorf("after two: %+v", r.Stalls)
+	}
+}

@@ -34,6 +34,7 @@ var faultClauses = map[cluster.FailureCode]string{
 	cluster.FaultMachineMemory: "died because the node itself ran out of memory",
 	cluster.FaultHeap:          "ran out of Java heap",
 	cluster.FaultPreempted:     "had to give way to preemption",
+	cluster.FaultEvicted:       "ran on lent memory, and had to give it back",
 	cluster.FaultNodeLost:      "went down with a node that was lost, unhealthy, restarted or removed",
 	cluster.FaultBadNode:       "could not run on a node that was unhealthy or out of reach",
 	cluster.FaultLocalization:  "never started, because a file could not be fetched or unpacked",
@@ -96,6 +97,8 @@ var plainAdvice = map[cluster.FailureCode]string{
 		"lower its yarn.nodemanager.resource.memory-mb, or stop what else runs there.",
 	cluster.FaultPreempted: "Its queue held more than its share; clew preemptions shows for whom it gave way. " +
 		"Use a queue with a larger guarantee, or tag the job " + cluster.CostlyTag + " to be taken late.",
+	cluster.FaultEvicted: "The job is not at fault, and would otherwise have waited for those containers. " +
+		"If its tasks are dear to run again, tag the job " + cluster.NoLendingTag + ".",
 	cluster.FaultNodeLost: "The job is not at fault: clew nodes shows the node's state and health report.",
 	cluster.FaultBadNode:  "The job is not at fault: clew nodes shows the node's state and health report.",
 	cluster.FaultLocalization: "Check that the file exists, that the job's user may read it from the nodes, " +

@@ -24,6 +24,8 @@ const (
 	recentMs = 120_000
 	// leastRepeats is how often something must happen to be happening over and over.
 	leastRepeats = 3
+	// waveMs is how long a node may take to evict all that one rise in its use calls for.
+	waveMs = 10_000
 )
 
 // unstartedKinds are in the order of a container's phases.
@@ -58,6 +60,8 @@ func (r *Report) explainStalls(w *wording, silent []Stall) {
 		case f.Code == cluster.FaultRefused && (goesOn || runningTasks == 0):
 			refused = true
 			r.Stalls = append(r.Stalls, Stall{Code: "refused", Count: f.Count, Sentence: f.Sentence})
+		case f.Code == cluster.FaultEvicted && f.group.LastMs-f.group.Example.EndMs < waveMs:
+			// They went together, so it has happened only once.
 		case goesOn && f.Count >= leastRepeats && f.Count > ends.Succeeded+runningTasks:
 			sentence := "Containers die over and over: " + f.Sentence
 			r.Stalls = append(r.Stalls, Stall{Code: "dying", Count: f.Count, Sentence: sentence})
