@@ -101,12 +101,7 @@ func (r *lendingReport) takePast(u *history.Usage) {
 func (r *lendingReport) fill(s *sheet) {
 	s.row(r.Now.Summary)
 	if r.FromMs != 0 {
-		s.row()
-		s.row("From " + formatTime(time.UnixMilli(r.FromMs)) + ":")
-		none := &history.Lending{Summary: []string{"Nothing was lent, and nothing would have been."}}
-		for _, sentence := range cmp.Or(r.Past, none).Summary {
-			s.row(sentence)
-		}
+		r.describePast(s)
 	}
 	if len(r.Queues) > 0 {
 		s.row()
@@ -116,6 +111,18 @@ func (r *lendingReport) fill(s *sheet) {
 		s.row(q.Queue, human.Memory(q.MeanMB), human.Memory(q.PeakMB))
 	}
 	r.listNodes(s)
+}
+
+func (r *lendingReport) describePast(s *sheet) {
+	s.row()
+	s.row("From " + formatTime(time.UnixMilli(r.FromMs)) + ":")
+	none := &history.Lending{Summary: []string{"No loan is recorded, and no chance of one was observed."}}
+	for _, sentence := range cmp.Or(r.Past, none).Summary {
+		s.row(sentence)
+	}
+	if len(r.Gaps) > 0 {
+		s.row("History has gaps in this period, and what was lent or evicted in them is not counted.")
+	}
 }
 
 func (r *lendingReport) listNodes(s *sheet) {
@@ -171,10 +178,14 @@ func (l *appLending) takeLending(page *status.AppPage) {
 func (l *appLending) describeLending(s *sheet) {
 	s.field("On lent memory", formatAmounts(l.Lent))
 	b := l.Borrowing
-	if b != (status.Borrowing{}) {
-		s.field("Extra containers", fmt.Sprintf("%d granted, %d promoted, %d evicted, losing %s of work",
-			b.Granted, b.Promoted, b.Evicted, human.Work(b.LostMBSeconds)))
+	if b == (status.Borrowing{}) {
+		return
 	}
+	text := fmt.Sprintf("%d granted, %d promoted, %d evicted", b.Granted, b.Promoted, b.Evicted)
+	if b.Evicted > 0 {
+		text += ", losing " + human.Work(b.LostMBSeconds) + " of work"
+	}
+	s.field("Extra containers", text)
 }
 
 // extraMark follows the size of a container that runs on lent memory.

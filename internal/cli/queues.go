@@ -14,7 +14,8 @@ func newQueuesCommand() *cobra.Command {
 		Short: "List queues, with their shares and their use",
 		Long: `List queues. CAPACITY and MAXIMUM are shares of the parent. USED is a share of the queue's own
 capacity, so above 100% the queue is borrowing. Under the Fair Scheduler, CAPACITY is the fair
-share of the whole cluster, and MAXIMUM an amount of memory.
+share of the whole cluster, and MAXIMUM an amount of memory. Extra containers are no part of USED or
+MEMORY: clew lending and clew top show the lent memory that each queue runs on.
 
 With a QUEUE, show every figure of that one, what each means, and its users.`,
 		Example: `  clew queues

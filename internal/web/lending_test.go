@@ -85,7 +85,7 @@ func (s *site) checkEviction(container ids.Container) {
 	if yield.Evicted != 1 || yield.LostMBSeconds != 1024*float64(victim.RanMs)/1000 || yield.LentMBSeconds < 200 {
 		s.t.Errorf("history has %+v", yield)
 	}
-	s.expect("GET /clew/v1/waste", "", http.StatusOK, "and evicted 1 container, losing")
+	s.expect("GET /clew/v1/waste", "", http.StatusOK, "and 1 was evicted, losing")
 }
 
 func TestWhatIsLentAndEvictedShowsAndOutlivesARestart(t *testing.T) {

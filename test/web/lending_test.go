@@ -46,16 +46,16 @@ func TestLendingInTheConsoleAndTheCommands(t *testing.T) {
 		"node":        {"nodes/" + node.ID.String(), "to 1 extra container", "Backing off: ", "<b>bold</b>"},
 		"app":         {"apps/" + app.ID.String(), "1 GB on lent memory", "2 granted, 0 promoted", "extra"},
 		"preemptions": {"preemptions", "Evicted from lent memory", "Nothing was preempted", "Evictions"},
-		"usage":       {"usage", "and evicted 1 container"},
+		"usage":       {"usage", "and 1 was evicted"},
 	} {
 		b.atEachWidth("lending-"+name, home+"/#/"+page[0], func() { b.sees(page[1:]...) })
 	}
-	s.prints("lending", "and evicted 1 container", "root.default", node.ID.String()+" backing-off 1G")
+	s.prints("lending", "and 1 was evicted", "root.default", node.ID.String()+" backing-off 1G")
 	s.prints("top --once", "1G is lent to 1 extra container", "LENT")
 	s.prints("queues default", "On lent memory", "Evicted 1")
 	s.prints("app "+app.ID.String(), "On lent memory 1G", "2 granted, 0 promoted, 1 evicted", "(lent)")
 	s.prints("preemptions", "killed 0 containers", "evicted from lent memory 1 container", app.ID.String())
-	s.prints("usage", "LENT", "and evicted 1 container")
+	s.prints("usage", "LENT", "and 1 was evicted")
 	s.prints("usage --csv", "resource-seconds,lent-mean,lent-peak", ",2048 ")
-	s.prints("waste", "and evicted 1 container")
+	s.prints("waste", "and 1 was evicted")
 }

@@ -87,3 +87,13 @@ func TestTimes(t *testing.T) {
 		t.Errorf("2d: %v, %v", got, err)
 	}
 }
+
+func TestLittleWorkIsNotSpeltAsNone(t *testing.T) {
+	for mbSeconds, want := range map[float64]string{
+		0: "0GB-s", 380: "380MB-s", 1536: "1.5GB-s", 40_000: "39GB-s", 1024 * 5400: "1.5GB-h",
+	} {
+		if Work(mbSeconds) != want {
+			t.Errorf("got %s, want %s", Work(mbSeconds), want)
+		}
+	}
+}

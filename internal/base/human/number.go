@@ -163,11 +163,17 @@ func Memory(mb float64) string {
 	return Short(mb) + units[:1]
 }
 
-// Work spells memory times time as 40GB-s or 1.5GB-h.
+// Work spells memory times time as 300MB-s, 40GB-s or 1.5GB-h.
 func Work(mbSeconds float64) string {
 	gbSeconds := mbSeconds / 1024
-	if gbSeconds >= 3600 {
+	switch {
+	case gbSeconds >= 3600:
 		return fmt.Sprintf("%.1fGB-h", gbSeconds/3600)
+	case gbSeconds >= 10 || mbSeconds == 0:
+	case gbSeconds >= 1:
+		return Short(gbSeconds) + "GB-s"
+	default:
+		return fmt.Sprintf("%.0fMB-s", mbSeconds)
 	}
 	return fmt.Sprintf("%.0fGB-s", gbSeconds)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/clew-project/clew/client"
 )
@@ -51,7 +52,7 @@ func (t *tally) end(e endedTask) (problem string) {
 	case task.done:
 		return ""
 	case e.Status != 0 && task.mayRetry(e.Status, t.retries):
-		return e.describe() + "; running it again"
+		return strings.TrimRight(e.describe(), ". \n") + "; running it again"
 	}
 	task.done = true
 	t.ended++

@@ -62,7 +62,7 @@ func (l *lender) look(lent loans, recent *growth) time.Duration {
 	if expected.RoomMB() < 0 {
 		why := "containers used " + describeUse(node)
 		if node.RoomMB() >= 0 {
-			why += ", and were growing fast"
+			why += ", and were still growing"
 		}
 		l.evictCheapest(expected, lent.live, loan.heldMB, why)
 	}

@@ -43,23 +43,44 @@ func (l *Lending) Add(other Lending) {
 // Sentences has one for each yield that is not empty. heldMBSeconds is the work of regular containers in the same
 // time, or zero if that is unknown.
 func (l Lending) Sentences(heldMBSeconds float64) (sentences []string) {
+	lead := "With"
 	if l.Real != (Yield{}) {
-		sentences = append(sentences, l.Real.sentence("Lending added %s of work%s, and evicted %s", heldMBSeconds))
+		sentences = append(sentences, l.Real.asDone(heldMBSeconds))
+		lead = "For the time in which lending was only observed: with"
 	}
 	if l.Observed != (Yield{}) {
-		const format = "With lending on, the cluster would have done about %s more work%s, and evicted %s"
-		sentences = append(sentences, l.Observed.sentence(format, heldMBSeconds))
+		sentences = append(sentences, lead+" lending on, "+l.Observed.asEstimated(heldMBSeconds))
 	}
 	return sentences
 }
 
-func (y Yield) sentence(format string, heldMBSeconds float64) string {
-	share, evicted := "", "nothing."
-	if heldMBSeconds > 0 {
-		share = " (" + human.Percent(y.LentMBSeconds/heldMBSeconds) + " of what was allocated)"
-	}
+// asDone does not call the work a gain, since it includes what was lost.
+func (y Yield) asDone(heldMBSeconds float64) string {
+	evicted := "none was evicted"
 	if y.Evicted > 0 {
-		evicted = human.Counted(y.Evicted, "container") + ", losing " + human.Work(y.LostMBSeconds) + "."
+		verb := "were"
+		if y.Evicted == 1 {
+			verb = "was"
+		}
+		evicted = fmt.Sprintf("%s %s evicted, losing %s of that work",
+			human.Grouped(y.Evicted), verb, human.Work(y.LostMBSeconds))
 	}
-	return fmt.Sprintf(format, human.Work(y.LentMBSeconds), share, evicted)
+	return fmt.Sprintf("Extra containers ran for %s%s, and %s.",
+		human.Work(y.LentMBSeconds), y.shareOf(heldMBSeconds), evicted)
+}
+
+func (y Yield) asEstimated(heldMBSeconds float64) string {
+	evicted := "nothing"
+	if y.Evicted > 0 {
+		evicted = human.Counted(y.Evicted, "container") + ", losing " + human.Work(y.LostMBSeconds)
+	}
+	return fmt.Sprintf("the cluster would have done about %s more work%s, and evicted %s.",
+		human.Work(y.LentMBSeconds), y.shareOf(heldMBSeconds), evicted)
+}
+
+func (y Yield) shareOf(heldMBSeconds float64) string {
+	if heldMBSeconds <= 0 {
+		return ""
+	}
+	return " (" + human.Percent(y.LentMBSeconds/heldMBSeconds) + " of what was allocated)"
 }
