@@ -136,8 +136,9 @@ func listAdvice(s *sheet, rows []waste.Row) {
 	var notes []string
 	for i := range rows {
 		row := &rows[i]
-		// A job that has run once is no recurring job, and its row says so.
-		if !slices.ContainsFunc(row.Advice, func(a waste.Advice) bool { return a.Runs+a.LeftOut > 1 }) {
+		// A job that has run once is no recurring job, and among others its row says enough.
+		recurs := slices.ContainsFunc(row.Advice, func(a waste.Advice) bool { return a.Runs+a.LeftOut > 1 })
+		if len(row.Advice) == 0 || !recurs && len(rows) > 1 {
 			continue
 		}
 		s.row()
