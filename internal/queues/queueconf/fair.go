@@ -172,6 +172,8 @@ func keep(r elementReader, fields map[string]*conf.Element, e *conf.Element, kno
 		fields[name] = e
 	case slices.Contains(elsewhere, name):
 		r.warnf(e, "has no effect here: it belongs %s", place)
+	case slices.Contains(known, "clew."+name):
+		r.warnf(e, "has no effect; did you mean clew.%s?", name)
 	case strings.Contains(strings.ToLower(name), "reservation"):
 		r.warnf(e, "has no effect: clew has no reservation system")
 	default:

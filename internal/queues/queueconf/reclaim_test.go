@@ -43,3 +43,12 @@ func TestQueuesInheritTheirLendingKeys(t *testing.T) {
 	misspelt := fairFile(`<queue name="p"><clew.use-lent-memory>flase</clew.use-lent-memory></queue>`)
 	wantProblem(t, fairSite(), misspelt, false, "neither true nor false")
 }
+
+func TestAKeyUnderTheWrongPrefixIsPointedToTheRightOne(t *testing.T) {
+	wantProblem(t, conf.New(), capacityFile(halves+"root.a.use-lent-memory=false"), true,
+		"did you mean clew.scheduler.root.a.use-lent-memory?")
+	wantProblem(t, conf.New(), capacityFile(halves+"clew.scheduler.root.a.maximum-capacity=60"), true,
+		"did you mean yarn.scheduler.capacity.root.a.maximum-capacity?")
+	wantProblem(t, fairSite(), fairFile(`<queue name="p"><use-lent-memory>false</use-lent-memory></queue>`), true,
+		"did you mean clew.use-lent-memory?")
+}

@@ -39,7 +39,11 @@ func (l *loader) reportUnread(explain func(key string) string) {
 }
 
 // vocabulary is the keys that the parsers ask for, with those of a queue reduced to what follows its path.
-type vocabulary struct{ cluster, leaf, parent []string }
+type vocabulary struct {
+	cluster, leaf, parent []string
+	// prefixed has each of a leaf's keys as its prefix and then its suffix.
+	prefixed []string
+}
 
 var (
 	learnKeys sync.Once
@@ -65,6 +69,7 @@ func askedKeys() map[scheduler.Policy]vocabulary {
 			rest := strings.TrimPrefix(strings.TrimPrefix(key, CapacityPrefix), clewPrefix)
 			if suffix, ok := strings.CutPrefix(rest, "root.leaf."); ok {
 				v.leaf = append(v.leaf, suffix)
+				v.prefixed = append(v.prefixed, strings.TrimSuffix(key, rest)+suffix)
 			} else if !strings.HasPrefix(rest, "root.") {
 				v.cluster = append(v.cluster, key)
 			} else if !strings.Contains(rest, "*") && !strings.Contains(rest, "template") {
@@ -145,6 +150,13 @@ func plainSuffix(suffix string) string {
 	return suffix
 }
 
+func otherPrefix(prefix string) string {
+	if prefix == clewPrefix {
+		return CapacityPrefix
+	}
+	return clewPrefix
+}
+
 func (c *capacity) explainQueueKey(q *capacityQueue, prefix, suffix string, known vocabulary) string {
 	plain := plainSuffix(suffix)
 	child, setting, _ := strings.Cut(suffix, ".")
@@ -156,6 +168,8 @@ func (c *capacity) explainQueueKey(q *capacityQueue, prefix, suffix string, know
 		return "has no effect: it cannot be set for one label"
 	case slices.Contains(known.leaf, suffix) && q.config.Parent && !slices.Contains(known.parent, suffix):
 		return "has no effect: " + q.path + " is a parent queue, and its leaves do not inherit this"
+	case slices.Contains(known.leaf, suffix) && !slices.Contains(known.prefixed, prefix+suffix):
+		return "is not a key; did you mean " + otherPrefix(prefix) + q.path + "." + suffix + "?"
 	case known.has(suffix):
 		return "has no effect on " + q.path + " with its other settings"
 	case suffix == "acl_submit_jobs" || suffix == "acl_administer_jobs":
