@@ -303,7 +303,7 @@ func (c *Cluster) finish(k *container, exit int32, diagnostics string, reporter 
 	e := c.emitContainer(ContainerEnded, k)
 	e.Exit, e.Started, e.Use = exit, was == Running, k.use
 	if k.Extra || k.evicted {
-		e.Evicted = k.evicted
+		e.Evicted, e.RanMs = k.evicted, k.ranMs(c.nowMs)
 		c.noteLoanEnd(k)
 	}
 	c.learn(k, exit)

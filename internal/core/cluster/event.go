@@ -44,6 +44,7 @@ type Event struct {
 	Evicted bool // with ContainerEnded: an extra container was ended to give lent memory back
 	Exit    int32
 	AtMs    int64
+	RanMs   int64 // with Evicted: for how long it had run
 
 	App       *Submission
 	Queue     string

@@ -143,8 +143,16 @@ func (c *Cluster) learn(k *container, exit int32) {
 	}
 }
 
+// ranMs leaves out the time for which a container's end waited for a ResourceManager to come back.
+func (k *container) ranMs(nowMs int64) int64 {
+	if k.fetchedMs == broughtEnded && k.use.Measured() {
+		return min(nowMs-k.StartMs, k.use.MeasuredMs)
+	}
+	return nowMs - k.StartMs
+}
+
 func (k *container) mbSeconds(nowMs int64) float64 {
-	return float64(k.size[resource.Memory]) * float64(nowMs-k.StartMs) / 1000
+	return float64(k.size[resource.Memory]) * float64(k.ranMs(nowMs)) / 1000
 }
 
 // promoted tells the node at once of a container that it may not have started yet. Of one that runs, it hears when

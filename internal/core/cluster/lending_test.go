@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/clew-project/clew/internal/core/ids"
@@ -188,4 +189,21 @@ func TestLendingSurvivesARestart(t *testing.T) {
 	next.beatLending(append(regular, idle(extras[0], true), idle(extras[1], true))...)
 	borrowing := next.report(1).Usage.Borrowing
 	equal(t, [2]int{borrowing.Containers, borrowing.Promoted}, [2]int{2, 1})
+}
+
+func TestAnEvictionDuringAnOutageLosesOnlyTheTimeThatItRan(t *testing.T) {
+	h := durableHarness(t, 1)
+	master, node := h.start(submission(1, "root.a"))
+	tasks := h.obtain(master.Attempt, 2)
+	h.beat(node, isRunning(master), using(hasEnded(tasks[0], 0), 100, 1), isRunning(tasks[1])) // which causes a write
+	h.wait(20_000)
+
+	h = h.crashed()
+	evicted := using(hasEnded(tasks[1], ExitPreempted), 100, 5)
+	evicted.Extra, evicted.Evicted = true, true
+	h.take()
+	h.addNode(node, brought(isRunning(master)), brought(evicted))
+	equal(t, h.report(1).Usage.Borrowing.LostMBSeconds, 5*1024)
+	events := h.take().Events
+	equal(t, events[slices.IndexFunc(events, func(e Event) bool { return e.Evicted })].RanMs, 5000)
 }

@@ -14,7 +14,7 @@ func EvictionOf(e *cluster.Event) *scheduler.PreemptionRecord {
 	k := &e.Container
 	return &scheduler.PreemptionRecord{AtMs: e.AtMs, Reason: ForEviction, Victims: []scheduler.Victim{{
 		Party:     scheduler.Party{App: e.App.ID, Queue: e.Queue, User: e.App.User},
-		Container: k.ID(e.App.ID), Node: k.Node.ID, Size: *k.Size, RanMs: e.AtMs - k.StartMs,
+		Container: k.ID(e.App.ID), Node: k.Node.ID, Size: *k.Size, RanMs: e.RanMs,
 	}}}
 }
 
