@@ -62,7 +62,7 @@ func (y Yield) asDone(heldMBSeconds float64) string {
 		if y.Evicted == 1 {
 			verb = "was"
 		}
-		evicted = fmt.Sprintf("%s %s evicted, losing %s of that work",
+		evicted = fmt.Sprintf("%s %s evicted, losing %s of work",
 			human.Grouped(y.Evicted), verb, human.Work(y.LostMBSeconds))
 	}
 	return fmt.Sprintf("Extra containers ran for %s%s, and %s.",
