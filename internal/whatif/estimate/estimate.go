@@ -130,6 +130,9 @@ func (e *Estimate) Word(reader why.Reader, nowMs int64, zone *time.Location) {
 	}
 	if e.IfApplied != nil {
 		e.IfApplied.Word(reader, nowMs, zone)
+		if e.StartMs != 0 && e.IfApplied.StartMs >= e.StartMs {
+			e.IfApplied.Start += " That is no sooner, so the change is not expected to help this application."
+		}
 	}
 }
 
