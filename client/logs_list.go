@@ -216,6 +216,8 @@ func (c *Client) logsOn(ctx context.Context, source LogSource, app App, withUplo
 // clockSkew is allowed between the ResourceManager and the file system of the uploads.
 const clockSkew = 5 * time.Second
 
+var errNoRecord = errors.New("it ran containers of the application, and has neither their logs nor a record of them")
+
 var errHadoopNode = errors.New("it runs Hadoop's NodeManager, which lists only running containers: use `yarn logs`")
 
 // missingNodes returns the nodes that gave no account of the application, and whose last upload cannot stand in
@@ -239,6 +241,11 @@ func missingNodes(app App, listings []nodeListing, uploads nodeListing) (missing
 			continue
 		case l.hadoop && app.State.Over() && (why == nil || hasNone) && (l.Ran || len(uploadedMs) == 0):
 			why = errHadoopNode
+		case why == nil && l.Ran && app.State.Over() && len(l.containers) == 0:
+			if lastMs > 0 {
+				continue
+			}
+			why = errNoRecord
 		case why == nil, hasNone && !l.Ran:
 			continue
 		case lastMs > 0:

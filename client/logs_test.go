@@ -63,6 +63,22 @@ func TestListingNamesEachNodeWhoseLogsItLacks(t *testing.T) {
 	}
 }
 
+func TestANodeThatKnowsNoneOfItsContainersIsMissed(t *testing.T) {
+	node := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "[]") }))
+	defer node.Close()
+	cluster, err := client.New(client.Config{})
+	check(err)
+	defer cluster.Close()
+	app := client.App{ID: client.AppID{ClusterMs: 1, Seq: 1}, State: client.StateFinished}
+	for _, ran := range []bool{false, true} {
+		source := client.LogSource{Node: client.Node{State: "RUNNING", Web: node.Listener.Addr().String()}, Ran: ran, MayHaveRun: true}
+		_, err = cluster.LogsFrom(t.Context(), app, []client.LogSource{source})
+		if strings.Contains(fmt.Sprint(err), "neither their logs nor a record") != ran {
+			t.Errorf("where it ran is %v, got %v", ran, err)
+		}
+	}
+}
+
 func TestLogsInADamagedUploadAreNotJustCalledLeftOut(t *testing.T) {
 	node := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Query().Get("aggregated") == "true" {
