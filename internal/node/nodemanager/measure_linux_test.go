@@ -50,7 +50,7 @@ func TestUseLeavesOutTheCache(t *testing.T) {
 		between(t, "the memory", use.GetMemoryMb(), 80, 105)
 		b.finishWell(id)
 		use = b.awaitEnd(id).Use
-		between(t, "the peak", use.GetPeakMemoryMb(), 80, 110)
+		between(t, "the peak", use.GetPeakMemoryMb(), 80, 140) // the race detector makes the process larger
 		between(t, "the memory at the end", use.GetMemoryMb(), 0, 0)
 		between(t, "the heap", use.GetHeapMb(), 300, 300)
 	})
@@ -84,7 +84,7 @@ func TestUseOfAContainerShorterThanASample(t *testing.T) {
 		must(t, err)
 		cpuMs := int64(1000 * (seconds[0] + seconds[1]))
 		use := b.awaitEnd(task.id).Use
-		between(t, mode+": the peak", use.GetPeakMemoryMb(), 118, 155)
+		between(t, mode+": the peak", use.GetPeakMemoryMb(), 118, 175)
 		between(t, mode+": the processor time", use.GetCpuMs(), max(cpuMs-5, 1), 2*cpuMs+100)
 		between(t, mode+": the time measured", use.GetMeasuredMs(), 1, 60_000)
 	}

@@ -85,6 +85,9 @@ func (x *examiner) askAboutNewWaits(t *testing.T, s *scene) {
 
 // The first day is for learning, and is not scored.
 func TestAccuracyOnRecurringJobs(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes hundreds of replays")
+	}
 	t.Parallel()
 	halves := capacity(t, workloadNodes, "root.queues=a,b root.a.capacity=50 root.b.capacity=50 "+
 		"root.a.user-limit-factor=2 root.b.user-limit-factor=2")

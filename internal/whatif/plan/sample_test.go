@@ -120,6 +120,9 @@ func TestTheReportSaysWhatWasTriedOnASampleAndNoMore(t *testing.T) {
 }
 
 func TestWindowsFromASampleMustLowerThePriceOfTheWholeTrace(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes hundreds of replays")
+	}
 	in := fortnightOf(t, halves, nightly{queue: "etl", minute: 600, tasks: 8, length: 10, untilDay: 14})
 	p := &Plan{FromMs: in.Trace.FromMs, ToMs: in.Trace.ToMs, HeldOutMs: in.Trace.ToMs, file: in.Options.SLAs}
 	s, err := newSearch(t.Context(), &in, p.HeldOutMs)

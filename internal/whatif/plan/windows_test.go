@@ -75,6 +75,9 @@ func planned(t *testing.T, config, bounds string) (*Plan, *replay.Result) {
 }
 
 func TestWindowsMeetWhatNoFixedSplitDoes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes hundreds of replays")
+	}
 	t.Parallel()
 	meeting, tried := sweep(t, false)
 	t.Logf("%d of %d fixed splits meet the SLAs without preemption", len(meeting), tried)
@@ -93,6 +96,9 @@ func TestWindowsMeetWhatNoFixedSplitDoes(t *testing.T) {
 }
 
 func TestWindowsLoseLessThanHalfTheWork(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes hundreds of replays")
+	}
 	t.Parallel()
 	meeting, tried := sweep(t, true)
 	if len(meeting) == 0 {
@@ -120,6 +126,9 @@ func TestWindowsLoseLessThanHalfTheWork(t *testing.T) {
 }
 
 func TestNoWindowsForHadoopOrWhereForbidden(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes hundreds of replays")
+	}
 	t.Parallel()
 	for _, bounds := range []string{"", ", windows: no"} {
 		slas := twopeaks.SLAs + "plan: {preemption: no" + bounds + "}\n"
