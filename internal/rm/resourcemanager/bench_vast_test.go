@@ -101,7 +101,8 @@ type vastTask struct {
 type vastMaster struct {
 	caller           *ipc.Caller
 	responseID, held int32
-	// askedAt is zero unless it waits for containers.
+	// awaited is what is left of the ask that it made at askedAt.
+	awaited int32
 	askedAt time.Time
 }
 
@@ -208,8 +209,9 @@ func (k *vastTask) appendStatus(b []byte) []byte {
 func (v *vast) allocate(ctx context.Context, m *vastMaster, b []byte) ([]byte, error) {
 	var request allocateRequest
 	request.message.ResponseId = &m.responseID
-	if m.held < vastPerApp && m.askedAt.IsZero() {
-		request.message.Ask, m.askedAt = askFor(vastPerApp-m.held, 1024), time.Now()
+	if m.held < vastPerApp && m.awaited == 0 {
+		m.awaited, m.askedAt = vastPerApp-m.held, time.Now()
+		request.message.Ask = askFor(m.awaited, 1024)
 	}
 	reply, err := v.rm.allocate(ctx, m.caller, &request)
 	if err == nil {
@@ -233,12 +235,10 @@ func (v *vast) allocate(ctx context.Context, m *vastMaster, b []byte) ([]byte, e
 
 func (v *vast) noteGrant(m *vastMaster) {
 	m.held++
-	if !m.askedAt.IsZero() {
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		v.waits.Add(time.Since(m.askedAt).Microseconds())
-		m.askedAt = time.Time{}
-	}
+	m.awaited--
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.waits.Add(time.Since(m.askedAt).Microseconds())
 }
 
 // start hands a container to its node, whose port is its number.
