@@ -32,8 +32,8 @@ func (c *Cluster) Export() *State {
 		state.Apps[i] = ex.app(a)
 	}
 	due := slices.Clone(c.timers.heap)
-	slices.SortFunc(due, compareTimers)
-	state.Deadlines = convert(due, func(t *timer) Deadline { return Deadline{t.atMs, t.kind, t.app.id(), t.node.id()} })
+	slices.SortFunc(due, func(a, b *timer) int { return a.due.compare(b.due) })
+	state.Deadlines = convert(due, func(t *timer) Deadline { return Deadline{t.due.atMs, t.kind, t.app.id(), t.node.id()} })
 	for _, w := range c.saving.waiting {
 		if c.retains(w.app) {
 			state.Unstored = append(state.Unstored, UnstoredApp{w.number, w.app.id()})

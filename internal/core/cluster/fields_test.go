@@ -71,7 +71,8 @@ var fates = map[string]fate{
 	"cluster.saving":   {exported: "last waiting", idle: "dirty"},
 	"cluster.savedApp": {exported: "number app"},
 	"cluster.timers":   {exported: "heap", derived: "sets"},
-	"cluster.timer":    {exported: "kind app node atMs order", derived: "slot"},
+	"cluster.timer":    {exported: "kind app node due", derived: "filed slot"},
+	"cluster.moment":   {exported: "atMs order"},
 
 	"scheduler.Scheduler": {
 		exported: `nowMs seq root partitions nodes paused graceUntilMs due timers ended sweepAtMs admission placer

@@ -18,7 +18,7 @@ type Heartbeat struct {
 	// Containers lists all that run, and those that have ended since the last heartbeat.
 	Containers []ContainerStatus
 	// Digest is that of Containers. With none, they are always read.
-	Digest uint64
+	Digest ListDigest
 	Logs   []LogReport
 	// Refused lists those that it would not start. Only clew's nodes tell.
 	Refused []ContainerStatus
@@ -81,6 +81,8 @@ func (c *Cluster) Heartbeat(h *Heartbeat) *HeartbeatReply {
 		return &HeartbeatReply{Action: Resync, Message: fmt.Sprintf("%s is not registered with this ResourceManager", h.Node)}
 	case n.lastReply != nil && nextResponseID(h.ResponseID) == n.responseID:
 		c.heard(n)
+		// The first heartbeat after a registration may have been answered for a late copy from before it, with the same
+		// id, and a node tells of an end only once.
 		if h.ResponseID == 0 {
 			c.takeEnds(n, h.Containers)
 		}
@@ -93,8 +95,7 @@ func (c *Cluster) Heartbeat(h *Heartbeat) *HeartbeatReply {
 	c.heard(n)
 	c.setNodeUse(n, h.ContainerUse, h.NodeUse)
 	if c.maySkim(n, h, sinceMs) {
-		n.skim.unreadMs += sinceMs
-		c.setHealth(n, h.Health)
+		c.skimList(n, h, sinceMs)
 	} else {
 		c.readList(n, h, n.skim.unreadMs+sinceMs)
 	}
@@ -110,7 +111,7 @@ func (c *Cluster) Heartbeat(h *Heartbeat) *HeartbeatReply {
 
 // readList applies what a heartbeat says of containers. The last list was read sinceMs ago.
 func (c *Cluster) readList(n *node, h *Heartbeat, sinceMs int64) {
-	n.skim = skim{digest: h.Digest, usedMB: h.Lending.UsedMB}
+	n.skim = skim{digest: h.Digest.running, usedMB: h.Lending.UsedMB}
 	c.estimateUse(n, h.Containers, sinceMs)
 	c.beginReport(n)
 	for i, k := range c.findAll(h.Containers) {
@@ -125,12 +126,12 @@ func (c *Cluster) readList(n *node, h *Heartbeat, sinceMs int64) {
 	c.heardOffer(n, h.Lending)
 }
 
-// takeEnds is for a repeat of the first heartbeat after a registration. The one that was answered may have been a late
-// copy from before it, with the same id, and a node tells of an end only once.
+// takeEnds applies only the ends in a list.
 func (c *Cluster) takeEnds(n *node, statuses []ContainerStatus) {
-	for i, k := range c.findAll(statuses) {
-		if statuses[i].Ended {
-			c.reported(n, k, &statuses[i])
+	for i := range statuses {
+		s := &statuses[i]
+		if s.Ended {
+			c.reported(n, c.apps[s.ID.Attempt.App].findContainer(s.ID), s)
 		}
 	}
 }

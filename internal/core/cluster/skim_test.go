@@ -27,10 +27,10 @@ func TestAVastClusterReadsAnUnchangedListOnlyNowAndThen(t *testing.T) {
 	equal(t, beat(vast, 103, 1000, second), 103) // three seconds have passed
 	equal(t, beat(vast, 104, 1300, second), 104) // the node's use has moved
 	equal(t, beat(100, 105, 1300, second), 105)
-	equal(t, beat(vast, 106, 1300, hasEnded(tasks[1], 0)), 106)
+	equal(t, beat(vast, 106, 1300, hasEnded(tasks[1], 0)), 105) // an end is taken by itself
 	equal(t, len(h.allocate(master.Attempt, AllocateRequest{}).Completed), 1)
-	equal(t, beat(vast, 107, 1300), 107)
-	equal(t, beat(vast, 108, 1300), 107)
+	equal(t, beat(vast, 107, 1300), 105)
+	equal(t, beat(vast, 108, 1300), 108)
 
 	// A container that is no longer listed is noticed at once.
 	list := []ContainerStatus{isRunning(master)}

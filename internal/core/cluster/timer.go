@@ -38,9 +38,20 @@ type timer struct {
 	app  *app  // if it is an application's
 	node *node // if it is a node's
 
+	due moment
+	// filed is what the heap is ordered by. Each heartbeat puts a deadline off, so that is earlier than due until
+	// the timer comes to the top.
+	filed moment
+	slot  int // position in the heap plus one; zero when not set
+}
+
+type moment struct {
 	atMs  int64
 	order uint64 // breaks ties, so that timers fire in the order they were set
-	slot  int    // position in the heap plus one; zero when not set
+}
+
+func (m moment) compare(other moment) int {
+	return cmp.Or(cmp.Compare(m.atMs, other.atMs), cmp.Compare(m.order, other.order))
 }
 
 type timers struct {
@@ -51,21 +62,30 @@ type timers struct {
 // set moves t to atMs. Never clears it.
 func (ts *timers) set(t *timer, atMs int64) {
 	ts.sets++
-	t.atMs, t.order = atMs, ts.sets
+	t.due = moment{atMs, ts.sets}
 	switch {
 	case t.slot > 0 && atMs == Never:
 		heap.Remove(&ts.heap, t.slot-1)
-	case t.slot > 0:
-		heap.Fix(&ts.heap, t.slot-1)
-	case atMs != Never:
+	case t.slot > 0 && atMs < t.filed.atMs:
+		ts.refile(t)
+	case t.slot == 0 && atMs != Never:
+		t.filed = t.due
 		heap.Push(&ts.heap, t)
 	}
+	for len(ts.heap) > 0 && ts.heap[0].filed != ts.heap[0].due {
+		ts.refile(ts.heap[0])
+	}
+}
+
+func (ts *timers) refile(t *timer) {
+	t.filed = t.due
+	heap.Fix(&ts.heap, t.slot-1)
 }
 
 // postpone leaves a timer that is not set as it is.
 func (ts *timers) postpone(t *timer, ms int64) {
 	if t.slot > 0 {
-		ts.set(t, after(t.atMs, ms))
+		ts.set(t, after(t.due.atMs, ms))
 	}
 }
 
@@ -73,12 +93,14 @@ func (ts *timers) nextMs() int64 {
 	if len(ts.heap) == 0 {
 		return Never
 	}
-	return ts.heap[0].atMs
+	return ts.heap[0].due.atMs
 }
 
 func (c *Cluster) fireTimers() {
 	for c.timers.nextMs() <= c.nowMs {
-		c.fire(heap.Pop(&c.timers.heap).(*timer))
+		t := c.timers.heap[0]
+		c.timers.set(t, Never)
+		c.fire(t)
 	}
 }
 
@@ -121,14 +143,7 @@ type timerHeap []*timer
 
 func (h timerHeap) Len() int { return len(h) }
 
-func (h timerHeap) Less(i, j int) bool { return compareTimers(h[i], h[j]) < 0 }
-
-func compareTimers(a, b *timer) int {
-	if a.atMs != b.atMs {
-		return cmp.Compare(a.atMs, b.atMs)
-	}
-	return cmp.Compare(a.order, b.order)
-}
+func (h timerHeap) Less(i, j int) bool { return h[i].filed.compare(h[j].filed) < 0 }
 
 func (h timerHeap) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]

@@ -79,6 +79,8 @@ type vast struct {
 	nodes          []vastNode
 	masters        []vastMaster
 	beats, running atomic.Int64
+	// The keys that the nodes got when they registered.
+	containerKey, nodeKey *yarnpb.MasterKey
 
 	mu sync.Mutex
 	// waits are in microseconds.
@@ -111,8 +113,9 @@ func newVast(b *testing.B, rm *ResourceManager, session *Session) *vast {
 	active, size := rm.term.Load(), yarnpb.NewResource(resource.New(vastSlots*1024, vastSlots), nil)
 	for i := range v.nodes {
 		v.nodes[i].id = yarnpb.NewNodeID(ids.Node{Host: fmt.Sprint("node", i), Port: int32(i)})
-		_, err := active.registerNode(b.Context(), nil, &yarnpb.RegisterNodeManagerRequest{NodeId: v.nodes[i].id, Resource: size})
+		reply, err := active.registerNode(b.Context(), nil, &yarnpb.RegisterNodeManagerRequest{NodeId: v.nodes[i].id, Resource: size})
 		check(b, err)
+		v.containerKey, v.nodeKey = reply.ContainerTokenMasterKey, reply.NmTokenMasterKey
 	}
 	for i := range v.masters {
 		id, err := submitUnmanaged(session)
@@ -175,6 +178,7 @@ func (v *vast) heartbeat(ctx context.Context, n *vastNode, b []byte) ([]byte, er
 	if err := request.UnmarshalVT(b); err != nil {
 		return nil, err
 	}
+	request.message.LastKnownContainerTokenMasterKey, request.message.LastKnownNmTokenMasterKey = v.containerKey, v.nodeKey
 	reply, err := v.rm.heartbeat(ctx, nil, &request)
 	if err != nil {
 		return nil, err
