@@ -6,37 +6,34 @@ import (
 	"slices"
 )
 
-// run is how long the container with a key ran.
-type run struct {
-	Key int64 `json:"key"`
-	Ms  int64 `json:"ms"`
-}
-
 // runLog has the exact number and sum of a stage's run times, and one in 1<<Thinning of them.
 type runLog struct {
-	Count    int64 `json:"count,omitempty"`
-	TotalMs  int64 `json:"totalMs,omitempty"`
-	Runs     []run `json:"runs,omitempty"`
-	Thinning uint  `json:"thinning,omitempty"`
+	Count    int64   `json:"count,omitempty"`
+	TotalMs  int64   `json:"totalMs,omitempty"`
+	Runs     runList `json:"runs,omitzero"`
+	Thinning uint    `json:"thinning,omitempty"`
 }
 
 func (l *runLog) add(key, ms int64) {
-	l.Runs, l.Thinning = sampled(l.Runs, l.Thinning, maxRuns, l.Count, run{key, max(ms, 0)})
+	if isSampled(l.Count, l.Thinning) {
+		if l.Runs.count == maxRuns {
+			l.Runs, l.Thinning = packRuns(everyOther(l.Runs.unpack())), l.Thinning+1
+		}
+		l.Runs.add(run{key, max(ms, 0)})
+	}
 	l.Count, l.TotalMs = l.Count+1, l.TotalMs+max(ms, 0)
 }
 
-// sampled offers the item of some index to a sample of one in 1<<thinning. A full sample loses every other item.
-func sampled[T any](sample []T, thinning uint, most int, index int64, item T) ([]T, uint) {
-	if index&(1<<thinning-1) != 0 {
-		return sample, thinning
+// isSampled reports whether the item of some index belongs in a sample of one in 1<<thinning.
+func isSampled(index int64, thinning uint) bool { return index&(1<<thinning-1) == 0 }
+
+// everyOther thins a full sample, in place.
+func everyOther[T any](sample []T) []T {
+	half := sample[:len(sample)/2]
+	for i := range half {
+		half[i] = sample[2*i]
 	}
-	if len(sample) == most {
-		for i := range most / 2 {
-			sample[i] = sample[2*i]
-		}
-		sample, thinning = sample[:most/2], thinning+1
-	}
-	return append(sample, item), thinning
+	return half
 }
 
 func (l *runLog) addAll(runs []run) {
@@ -47,19 +44,20 @@ func (l *runLog) addAll(runs []run) {
 
 func (l *runLog) clone() runLog {
 	twin := *l
-	twin.Runs = slices.Clone(l.Runs)
+	twin.Runs = l.Runs.clone()
 	return twin
 }
 
 // runsMs returns the run times in the order of granting. A sample is scaled to the true mean.
 func (l *runLog) runsMs() (runsMs []int64) {
-	slices.SortFunc(l.Runs, func(a, b run) int { return cmp.Compare(a.Key, b.Key) })
+	runs := l.Runs.unpack()
+	slices.SortFunc(runs, func(a, b run) int { return cmp.Compare(a.Key, b.Key) })
 	var sumMs int64
-	for _, r := range l.Runs {
+	for _, r := range runs {
 		sumMs += r.Ms
 	}
-	scale := float64(l.TotalMs) / float64(max(l.Count, 1)) * float64(len(l.Runs)) / float64(max(sumMs, 1))
-	for _, r := range l.Runs {
+	scale := float64(l.TotalMs) / float64(max(l.Count, 1)) * float64(len(runs)) / float64(max(sumMs, 1))
+	for _, r := range runs {
 		runsMs = append(runsMs, int64(math.Round(float64(r.Ms)*scale)))
 	}
 	return runsMs

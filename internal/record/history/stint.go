@@ -249,7 +249,7 @@ func (s *stint) joinTasks(next *stint, recovered map[int64]bool) {
 			later.Stage.After, later.Stage.DelayMs = earlier.After, earlier.DelayMs
 		default: // it is the rest of an earlier stage, which the master has asked for again
 			st := &s.Stages[open[at]]
-			st.Ended.addAll(later.Ended.Runs)
+			st.Ended.addAll(later.Ended.Runs.unpack())
 			st.Uses.join(later.Uses)
 			st.Running, st.Waiting = append(st.Running, later.Running...), st.Waiting+later.Waiting
 			continue

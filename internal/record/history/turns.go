@@ -30,7 +30,7 @@ func (w *workload) weight() (count int) {
 		count += int(g.running)
 	}
 	for _, s := range w.stages {
-		count += len(s.ended.Runs)
+		count += s.ended.Runs.count
 	}
 	return count
 }

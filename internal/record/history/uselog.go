@@ -20,7 +20,12 @@ type useLog struct {
 }
 
 func (l *useLog) add(use trace.Use) {
-	l.Uses, l.Thinning = sampled(l.Uses, l.Thinning, maxUses, l.Count, use)
+	if isSampled(l.Count, l.Thinning) {
+		if len(l.Uses) == maxUses {
+			l.Uses, l.Thinning = everyOther(l.Uses), l.Thinning+1
+		}
+		l.Uses = append(l.Uses, use)
+	}
 	l.Count++
 }
 
