@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -99,6 +100,7 @@ and it takes them over again from the state in --data.`,
 			if err != nil {
 				return err
 			}
+			defaultGCPercent(resourceManagerGCPercent)
 			load := func() (*conf.Config, error) { return loadConf(cmd) }
 			rm, err := daemon.StartResourceManager(load, flags.data, log)
 			if err != nil {
@@ -108,6 +110,16 @@ and it takes them over again from the state in --data.`,
 			return errors.Join(rm.Err(), rm.Close())
 		},
 	})
+}
+
+// resourceManagerGCPercent lets the heap grow to one and a half times what is live, where Go's default is twice.
+const resourceManagerGCPercent = 50
+
+// defaultGCPercent sets the collector's headroom, unless the operator has.
+func defaultGCPercent(percent int) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(percent)
+	}
 }
 
 // await returns at a signal, or once a daemon has stopped by itself.

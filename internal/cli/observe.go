@@ -1,9 +1,6 @@
 package cli
 
 import (
-	"os"
-	"runtime/debug"
-
 	"github.com/spf13/cobra"
 
 	"github.com/clew-project/clew/internal/daemon"
@@ -36,9 +33,7 @@ with --observer or ` + observe.URLKey + `.`,
 				return err
 			}
 			options.DataDir = flags.data
-			if os.Getenv("GOGC") == "" {
-				debug.SetGCPercent(observerGCPercent)
-			}
+			defaultGCPercent(observerGCPercent)
 			observer, err := daemon.StartObserver(options)
 			if err != nil {
 				return err
