@@ -49,6 +49,10 @@ type Config struct {
 	MaxBackOffMs int64
 	// AutoUpdateContainers tells a node of a container's growth directly, where otherwise the AM does.
 	AutoUpdateContainers bool
+	// Terse is for a driver that plays the AMs itself, and learns of containers from events. Replies then list none that
+	// were granted or have ended, an exit with zero has no event, and an application's record has no nodes and no
+	// sizes. No decision changes.
+	Terse bool
 	// Explain, if set, puts into words why an application waits.
 	Explain func(View, ids.App) string
 }

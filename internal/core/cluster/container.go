@@ -92,9 +92,9 @@ func (c *Cluster) newContainer() *scheduler.Container {
 }
 
 // recycle takes an ended container for the next scheduling pass, by when no loop has it in hand. Those that
-// were never fetched, were resized, or were recovered may still be on a session's lists, and are left alone.
-func (c *Cluster) recycle(k *container, was Phase) {
-	if was != Unfetched && k.version == 0 && !k.attempt.recovered && len(c.spareContainers) < maxSpareContainers {
+// were resized or recovered may still be on a session's lists, and are left alone.
+func (c *Cluster) recycle(k *container) {
+	if k.version == 0 && !k.attempt.recovered && len(c.spareContainers) < maxSpareContainers {
 		c.spareContainers = append(c.spareContainers, k)
 	}
 }
@@ -161,7 +161,7 @@ func (c *Cluster) granted(k *container) {
 	if k.AM {
 		c.masterGranted(k)
 	} else {
-		t.unfetched = append(t.unfetched, k)
+		t.unfetched = append(t.unfetched, k.ID.Seq)
 		t.app.start.FirstGrantMs = cmp.Or(t.app.start.FirstGrantMs, c.nowMs)
 	}
 }
@@ -234,7 +234,7 @@ func (c *Cluster) ContainerMeasured(id ids.Container, use *Use) {
 }
 
 func (c *Cluster) exited(k *container, exit int32, diagnostics string, reporter *node) {
-	if k.phase != Unfetched { // Such a one, which only a replay runs, is still on its session's list and must not be recycled.
+	if k.phase != Unfetched { // only a replay runs one that its AM has not fetched
 		c.started(k)
 	}
 	c.noteExit(k, exit)
@@ -300,15 +300,15 @@ func (c *Cluster) finish(k *container, exit int32, diagnostics string, reporter 
 	if t.recovered && k.ID.Seq>>ids.EpochShift < c.config.Epoch {
 		t.noteEndPassedOn(k.ID.Seq)
 	}
-	e := c.emitContainer(ContainerEnded, k)
-	e.Exit, e.Started, e.Use = exit, was == Running, k.use
+	if exit != 0 || !c.config.Terse {
+		c.emitEnd(k, was, exit)
+	}
 	if k.Extra || k.evicted {
-		e.Evicted, e.RanMs = k.evicted, k.ranMs(c.nowMs)
 		c.noteLoanEnd(k)
 	}
 	c.learn(k, exit)
 	c.noteEnd(k, was, exit, diagnostics)
-	if was == Running {
+	if was == Running && !c.config.Terse {
 		c.noteUse(k, exit)
 	}
 
@@ -316,7 +316,7 @@ func (c *Cluster) finish(k *container, exit int32, diagnostics string, reporter 
 	switch {
 	case k.awaited:
 		c.holdBack(k, completion)
-	case !k.AM && was != Unfetched && a.sched != nil:
+	case !k.AM && was != Unfetched && a.sched != nil && !c.config.Terse:
 		a.completed = append(a.completed, completion)
 	default:
 		reporter.acknowledge(k.ID)
@@ -327,7 +327,7 @@ func (c *Cluster) finish(k *container, exit int32, diagnostics string, reporter 
 	if n.drain != nil {
 		c.reviewDrain(n)
 	}
-	c.recycle(k, was)
+	c.recycle(k)
 }
 
 // stopContainers stops an application's containers, or with keepRunning all but its running tasks.

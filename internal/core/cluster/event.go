@@ -76,6 +76,14 @@ func (c *Cluster) emitContainer(kind EventKind, k *container) *Event {
 	return e
 }
 
+func (c *Cluster) emitEnd(k *container, was Phase, exit int32) {
+	e := c.emitContainer(ContainerEnded, k)
+	e.Exit, e.Started, e.Use = exit, was == Running, k.use
+	if k.Extra || k.evicted {
+		e.Evicted, e.RanMs = k.evicted, k.ranMs(c.nowMs)
+	}
+}
+
 func (c *Cluster) emitNode(n *node) {
 	n.report = nil
 	c.emit(Event{Kind: NodeChanged, Node: n.currentReport()})

@@ -189,7 +189,7 @@ func (ex exporter) session(t *attempt) ExportedSession {
 	e := ExportedSession{
 		Attempt: t.ID.Seq, Registered: t.registered, ResponseID: t.responseID, LastSeq: t.lastSeq,
 		LastReply: t.lastReply.cloneFor(nil), TokensFor: ex.nodeSet(t.tokens), SeenNodes: t.seenNodes,
-		Unfetched: idsOfUnended(t.unfetched), Inherited: idsOfUnended(t.inherited),
+		Unfetched: idsOfUnended(slices.Collect(t.unfetchedContainers)), Inherited: idsOfUnended(t.inherited),
 		Released:     slices.SortedFunc(maps.Keys(t.released), ids.Container.Compare),
 		EndsPassedOn: slices.Sorted(maps.Keys(t.endsPassedOn)),
 		Recovered:    t.recovered, Unstarted: t.unstarted, Unanswered: t.unanswered,

@@ -214,7 +214,10 @@ func (im *importer) restoreSession(a *app, e *ExportedSession) error {
 	}
 	var errs [4]error
 	t.tokens, errs[0] = im.nodeSetOf(e.TokensFor)
-	t.unfetched, errs[1] = resolve(e.Unfetched, a.ownContainer)
+	t.unfetched, errs[1] = resolve(e.Unfetched, func(id ids.Container) (int64, error) {
+		_, err := a.ownContainer(id)
+		return id.Seq, err
+	})
 	t.inherited, errs[2] = resolve(e.Inherited, a.ownContainer)
 	t.resized, errs[3] = resolve(e.Resized, func(r ExportedResize) (resizeNotice, error) {
 		k, err := a.ownContainer(r.Container)

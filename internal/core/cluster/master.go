@@ -16,7 +16,7 @@ type session struct {
 	responseID int32
 	lastReply  *AllocateReply
 
-	unfetched []*container
+	unfetched []int64 // sequence numbers, so that a container which ends meanwhile can be recycled
 	inherited []*container // from earlier attempts, on nodes that came back after the AM registered
 	resized   []resizeNotice
 	tokens    nodeSet // the nodes for which the AM has a token
@@ -91,15 +91,18 @@ func (c *Cluster) welcome(t *attempt) *Welcome {
 func (t *attempt) introduce(containers []*container, newNodes *[]*NodeInfo) []Container {
 	list := make([]Container, 0, len(containers))
 	for _, k := range containers {
-		if k.phase == ended {
-			continue
-		}
-		list = append(list, k.facts())
-		if t.tokens.add(k.node.slot) {
-			*newNodes = append(*newNodes, k.node.info)
+		if k.phase != ended {
+			list = append(list, t.introduceOne(k, newNodes))
 		}
 	}
 	return list
+}
+
+func (t *attempt) introduceOne(k *container, newNodes *[]*NodeInfo) Container {
+	if t.tokens.add(k.node.slot) {
+		*newNodes = append(*newNodes, k.node.info)
+	}
+	return k.facts()
 }
 
 // RenewNodeTokens makes each AM get a new token with its next container on any node. It follows a change of key.
@@ -148,7 +151,7 @@ func (c *Cluster) Unregister(id ids.Attempt, status FinalStatus, diagnostics, tr
 
 // withdrawAsks keeps an AM that is shutting down from getting more.
 func (c *Cluster) withdrawAsks(t *attempt) {
-	for _, k := range t.unfetched {
+	for k := range t.unfetchedContainers {
 		c.stop(k, ExitAborted, "")
 	}
 	c.sched.CancelAsks(t.app.sched)
@@ -312,18 +315,39 @@ func (c *Cluster) fillReplies() {
 	c.owed = emptied(c.owed)
 }
 
-func (c *Cluster) fill(t *attempt, reply *AllocateReply) {
-	a := t.app
-	reply.Priority, reply.Nodes, reply.Headroom = a.Priority, c.usableNodes, c.sched.Headroom(a.sched)
-	reply.Granted = t.introduce(t.unfetched, &reply.NewNodes)
-	for _, k := range t.unfetched {
+// unfetchedContainers yields those of the list that have not ended.
+func (t *attempt) unfetchedContainers(yield func(*container) bool) {
+	for _, seq := range t.unfetched {
+		k := t.containers.find(seq)
+		if k != nil && !yield(k) {
+			return
+		}
+	}
+}
+
+// fetch hands an AM the containers that were granted since its last call.
+func (c *Cluster) fetch(t *attempt, reply *AllocateReply) {
+	if !c.config.Terse {
+		reply.Granted = make([]Container, 0, len(t.unfetched))
+	}
+	for k := range t.unfetchedContainers {
+		if !c.config.Terse {
+			reply.Granted = append(reply.Granted, t.introduceOne(k, &reply.NewNodes))
+		}
 		if k.phase == Unfetched {
 			c.handOver(k)
 		}
 	}
+	t.unfetched = emptied(t.unfetched)
+}
+
+func (c *Cluster) fill(t *attempt, reply *AllocateReply) {
+	a := t.app
+	reply.Priority, reply.Nodes, reply.Headroom = a.Priority, c.usableNodes, c.sched.Headroom(a.sched)
+	c.fetch(t, reply)
 	reply.Inherited = t.introduce(t.inherited, &reply.NewNodes)
 	reply.Resized = t.takeResized(&reply.NewNodes)
-	t.unfetched, t.inherited = emptied(t.unfetched), nil
+	t.inherited = nil
 
 	if len(a.completed) > 0 && a.delivered == nil {
 		reply.Completed, a.delivered, a.completed = a.completed, a.completed, likeLast(a.completed)

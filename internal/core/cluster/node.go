@@ -417,7 +417,7 @@ func (c *Cluster) Recommission(id ids.Node) error {
 
 // appRan notes that a node holds data of an application, which it must later be told to delete.
 func (c *Cluster) appRan(n *node, a *app) {
-	if a.ranOn.add(n.slot) {
+	if !c.config.Terse && a.ranOn.add(n.slot) {
 		n.apps++
 		a.logs.Nodes++
 		a.noteNode(n.info.ID)

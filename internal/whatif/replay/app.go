@@ -53,6 +53,8 @@ type app struct {
 	// failure says why the replay ended the application.
 	failure   string
 	obstacles map[Obstacle]int64
+	// unfetched are its tenants since its last poll.
+	unfetched []*tenant
 	// step is nil unless it is in a chain.
 	step *step
 }
@@ -344,7 +346,7 @@ func (s *sim) poll(a *app) {
 	}
 	a.responseID = reply.ResponseID
 	if s.lender != nil {
-		s.lender.replies = append(s.lender.replies, reply)
+		s.lender.polled = append(s.lender.polled, a)
 	}
 }
 

@@ -21,8 +21,10 @@ const (
 // lender follows each container, as nodes do where memory is lent. Without lending a replay needs none of this.
 type lender struct {
 	tenants map[ids.Container]*tenant
-	// replies are those of the open batch. They say which containers their masters have fetched.
-	replies []*cluster.AllocateReply
+	// polled are the masters that have called in the open batch. They fetch all that they have by its end.
+	polled []*app
+	// exited are the containers that have done their work in it.
+	exited []ids.Container
 	// measuring holds from the first container with a measured use. Until then the nodes have nothing to report.
 	measuring bool
 	// All nodes report at nextBeatMs, and those in early at once, because a container of theirs has ended.
@@ -65,7 +67,9 @@ func (s *sim) house(a *app, k *cluster.Container, lifeMs int64) {
 	}
 	if k.AM {
 		t.use = a.Master.Use
+		t.start(s.nowMs)
 	} else {
+		a.unfetched = append(a.unfetched, t)
 		t.use = a.stages[t.stage].nextUse()
 		s.pollSoon(a) // a node may report only what a master has fetched
 	}
@@ -95,6 +99,10 @@ func (s *sim) followLending(events []cluster.Event) {
 	if l == nil {
 		return
 	}
+	for _, id := range l.exited {
+		s.vacate(id)
+	}
+	l.exited = l.exited[:0]
 	for i := range events {
 		e := &events[i]
 		switch e.Kind {
@@ -104,24 +112,17 @@ func (s *sim) followLending(events []cluster.Event) {
 			l.promote(e.Container.ID(e.App.ID), s.nowMs)
 		}
 	}
-	for _, reply := range l.replies {
-		for i := range reply.Granted {
-			s.start(reply.Granted[i].ID(reply.App.ID))
+	for _, a := range l.polled {
+		for _, t := range a.unfetched {
+			t.start(s.nowMs)
 		}
+		a.unfetched = nil
 	}
-	l.replies = l.replies[:0]
+	l.polled = l.polled[:0]
 }
 
 // start is for a container that the cluster has handed to its master, or a master's own.
-func (s *sim) start(id ids.Container) {
-	if s.lender == nil {
-		return
-	}
-	t := s.lender.tenants[id]
-	if t != nil {
-		t.started, t.seenMs = true, s.nowMs
-	}
-}
+func (t *tenant) start(nowMs int64) { t.started, t.seenMs = true, nowMs }
 
 func (l *lender) promote(id ids.Container, nowMs int64) {
 	t := l.tenants[id]
@@ -138,6 +139,7 @@ func (s *sim) exit(list ...ids.Container) {
 		for _, id := range list {
 			s.measureLast(id)
 		}
+		s.lender.exited = append(s.lender.exited, list...)
 	}
 	s.cluster.ContainersExited(0, list...)
 }

@@ -1,8 +1,11 @@
 package replay
 
 import (
+	"fmt"
+	"reflect"
 	"testing"
 
+	"github.com/clew-project/clew/internal/core/cluster"
 	"github.com/clew-project/clew/internal/record/trace"
 )
 
@@ -60,5 +63,32 @@ func TestAStoppedApplicationKeepsItsBacklogAndItsAge(t *testing.T) {
 				t.Errorf("on %s it is listed: %+v", nodes, change)
 			}
 		}
+	}
+}
+
+func TestWatchingTheBatchesChangesNoResult(t *testing.T) {
+	var apps []*trace.App
+	for i := range int64(40) {
+		stage := rigid(30, 20_000+1700*i)
+		stage.Uses = []trace.Use{{MeanMB: 300, PeakMB: 400 + 15*i, MilliCores: 100}}
+		a := appOf(fmt.Sprint(i), []string{"a", "a", "b"}[i%3], 45_000*i, stage)
+		a.PollMs = 1000
+		apps = append(apps, a)
+	}
+	setup := capacity(t, "4x8g:16", halves+preempting)
+	setups := []Setup{setup, lendingIn(t, setup)}
+	var results [2][]*Result
+	for i, watch := range []func(cluster.View, []cluster.Event){nil, func(cluster.View, []cluster.Event) {}} {
+		c, err := Run(t.Context(), traceOf(apps...), setups, Options{Steps: ChartSteps, Batch: watch})
+		if err != nil {
+			t.Fatal(err)
+		}
+		results[i] = c.Results
+	}
+	if results[0][0].All.Preemptions == 0 {
+		t.Error("nothing was preempted")
+	}
+	if !reflect.DeepEqual(results[0], results[1]) {
+		t.Errorf("unwatched: %+v\nwatched: %+v", results[0][1], results[1][1])
 	}
 }

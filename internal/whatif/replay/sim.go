@@ -82,7 +82,7 @@ func newSim(setup *Setup, options *Options, header *trace.Header) (*sim, error) 
 	config := setup.Queues.Scheduler
 	s := &sim{
 		setup: setup, options: options, header: header, types: config.Types,
-		cluster: cluster.New(cluster.Config{}, config, 0),
+		cluster: cluster.New(cluster.Config{Terse: options.Batch == nil}, config, 0),
 		agenda:  agenda{byTime: map[int64]*moment{}},
 		apps:    map[ids.App]*app{}, places: map[string]place{}, nodes: map[string]*node{},
 		score: newScore(options.SLAs),

@@ -94,7 +94,6 @@ func (s *sim) granted(a *app, k *cluster.Container) {
 		a.masterSeq = k.Seq
 		s.masterGranted(a, k.Attempt)
 		s.house(a, k, 0)
-		s.start(k.ID(a.id))
 		return
 	}
 	i, key := int32(k.RequestID), containerKey(k)
