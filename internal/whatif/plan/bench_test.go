@@ -1,11 +1,13 @@
 package plan
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -50,8 +52,9 @@ func busyMonth(nodes int) trace.Trace {
 	}}
 }
 
-// BenchmarkMonth plans a month in which a queue with an SLA is held back by its user limit and its small guarantee. It
-// gives the time in whole replays of that month.
+// BenchmarkMonth plans a month in which a queue with an SLA is held back by its user limit and its small guarantee.
+// To help it slows the others. Where the SLA file accepts that, the search ends early. Where it does not, every
+// strategy is tried, and then more nodes.
 func BenchmarkMonth(b *testing.B) {
 	names, settings := []string{"q0", "q1"}, "root.q0.capacity=2 root.q0.user-limit-factor=2 root.q1.capacity=8 "
 	for i := 1; i < 20; i++ {
@@ -60,30 +63,45 @@ func BenchmarkMonth(b *testing.B) {
 			names, settings = append(names, fmt.Sprint("q", i)), settings+fmt.Sprintf("root.q%d.capacity=5 ", i)
 		}
 	}
+	settings += "maximum-am-resource-percent=0.3 root.queues=" + strings.Join(names, ",")
 	month, err := trace.Keep(busyMonth(*monthNodes))
 	if err != nil {
 		b.Fatal(err)
 	}
-	in := inputOf(b, month, settings+"maximum-am-resource-percent=0.3 root.queues="+strings.Join(names, ","),
-		"slas: [{queue: q0, percentile: 95, complete-within: 45m}]")
-	in.SampleAbove = SampleAbove
-	var memory runtime.MemStats
-	var oneReplay time.Duration
+	const slas = "slas: [{queue: q0, percentile: 95, complete-within: 45m}]"
+	b.Run("accepted", func(b *testing.B) { timePlan(b, inputOf(b, month, settings, slas+"\naccept: {root: any}")) })
+	b.Run("priced", func(b *testing.B) { timePlan(b, inputOf(b, month, settings, slas)) })
+}
+
+// cost is the time that the process has taken, by the clock and on the processors.
+type cost struct{ wall, cpu time.Duration }
+
+func costSince(began time.Time) cost {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return cost{time.Since(began), time.Duration(usage.Utime.Nano() + usage.Stime.Nano())}
+}
+
+// timePlan also gives a plan's time as a multiple of that until its first replay, of the whole trace, has ended.
+func timePlan(b *testing.B, in Input) {
 	began := time.Now()
-	in.Progress = func() {
-		if oneReplay == 0 {
-			oneReplay = time.Since(began)
-		}
-	}
+	before := costSince(began)
+	var first cost
+	in.SampleAbove = SampleAbove
+	in.Progress = func() { first = cmp.Or(first, costSince(began)) }
 	for b.Loop() {
 		p, err := Make(b.Context(), in)
 		if err != nil {
 			b.Fatal(err)
 		}
-		b.Logf("%d replays, %d days, safe: %v\n%s", p.Replays, len(p.SampledMs), p.Safe, p.Diff())
+		b.Logf("%d replays, %d days, met: %v, safe: %v, %d more nodes", p.Replays, len(p.SampledMs), p.Met, p.Safe, p.MoreNodes)
 	}
+	after, plans := costSince(began), float64(b.N)
+	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
-	b.ReportMetric(oneReplay.Seconds(), "s/replay")
-	b.ReportMetric(float64(b.Elapsed())/float64(oneReplay)/float64(b.N), "whole-replays")
+	b.ReportMetric(first.wall.Seconds(), "s/replay")
+	b.ReportMetric((first.cpu - before.cpu).Seconds(), "cpu-s/replay")
+	b.ReportMetric((after.cpu-before.cpu).Seconds()/plans, "cpu-s/op")
+	b.ReportMetric(float64(after.wall)/float64(first.wall)/plans, "whole-replays")
 	b.ReportMetric(float64(memory.Sys>>20), "peak-MB")
 }

@@ -70,9 +70,7 @@ func (s *search) tryLending(best, start trial) trial {
 	}
 	s.limit = max(s.limit, s.replays+min(s.in.MaxReplays, maxSteps))
 	for _, way := range lendingStrategies {
-		for _, t := range s.follow(way, start) {
-			best = better(best, s.polish(t, start))
-		}
+		best = s.pursue(way, start, best)
 		if best.safe() {
 			break
 		}

@@ -64,12 +64,14 @@ func kindsOf(nodes []*trace.Node) (kinds []Nodes) {
 }
 
 // tryOn replays the days being searched under a point, with other nodes, and judges that against the cluster of today.
-func (s *search) tryOn(p point, t trace.Trace) trial {
-	queues, err := s.edit(p, s.protected).apply()
+// nodes tells them from any others.
+func (s *search) tryOn(p point, t trace.Trace, nodes string) trial {
+	e := s.edit(p, s.protected)
+	queues, err := e.apply()
 	if err != nil || s.err != nil {
 		return trial{}
 	}
-	o, err := s.play(t, replay.Setup{Name: Planned, Queues: queues}, 0)
+	o, err := s.play(replayKey{s.days.today, e.key(), nodes}, t, replay.Setup{Name: Planned, Queues: queues}, 0)
 	if err != nil {
 		s.err = err
 		return trial{}
@@ -88,7 +90,7 @@ func nodeRecords(more []Nodes) (records []trace.Record) {
 }
 
 func (s *search) tryWithMore(p point, more []Nodes) trial {
-	return s.tryOn(p, withMoreNodes(s.days.Trace, more))
+	return s.tryOn(p, withMoreNodes(s.days.Trace, more), fmt.Sprint("with ", more))
 }
 
 // maxGrowth bounds the search for more nodes, as a multiple of those there are.
@@ -161,7 +163,8 @@ func (s *search) nodesToSpare(p point, kind Nodes) int {
 	rest := slices.DeleteFunc(slices.Clone(s.nodes), kind.has)
 	own := slices.DeleteFunc(slices.Clone(s.nodes), func(n *trace.Node) bool { return !kind.has(n) })
 	isSafeWith := func(kept int) bool {
-		return kept+len(rest) > 0 && s.tryOn(p, withNodes(s.days.Trace, slices.Concat(own[:kept], rest))).safe()
+		nodes := slices.Concat(own[:kept], rest)
+		return len(nodes) > 0 && s.tryOn(p, withNodes(s.days.Trace, nodes), fmt.Sprint("only ", kept)).safe()
 	}
 	var spare int
 	s.onSample(func() { spare = len(own) - leastThat(len(own), isSafeWith) })

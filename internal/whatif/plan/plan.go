@@ -274,7 +274,7 @@ func (s *search) periodUntil(untilMs int64) *period {
 // periodOf replays some days under the current settings.
 func (s *search) periodOf(t trace.Trace, steps int) *period {
 	days := &period{Trace: t}
-	today, err := s.play(days.Trace, replay.Setup{Name: s.in.Setup.Name, Queues: s.in.Setup.Queues}, steps)
+	today, err := s.play(replayKey{}, days.Trace, replay.Setup{Name: s.in.Setup.Name, Queues: s.in.Setup.Queues}, steps)
 	days.today, s.err = today, cmp.Or(s.err, err)
 	days.outcomes = map[string]*outcome{(&edits{}).key(): today}
 	return days

@@ -64,6 +64,15 @@ func bulkOf(a *trace.App) int64 {
 	return bulk
 }
 
+func totalBulk(records iter.Seq[trace.Record]) (bulk int64) {
+	for r := range records {
+		if r.App != nil {
+			bulk += bulkOf(r.App)
+		}
+	}
+	return bulk
+}
+
 // survey finds the trace's bulk, and the cluster as it was when the last application was submitted, or failing that
 // at the end.
 func (s *search) survey() {

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/clew-project/clew/internal/base/human"
@@ -22,6 +23,9 @@ const (
 	// leastSampledDays is the shortest trace that is worth sampling.
 	leastSampledDays = 6
 	maxRounds        = 3
+	// A sample of more than cheapBulk gets fewer replays in proportion, down to leastReplayShare of them.
+	cheapBulk        = 1_500_000
+	leastReplayShare = 0.2
 )
 
 // sample is some days of a long trace. A day begins at the hour when the least is wanted, so that few applications
@@ -31,6 +35,8 @@ type sample struct {
 	// days count from zeroMs, and are in order.
 	zeroMs int64
 	days   []int64
+	// bulk is the sum of bulkOf.
+	bulk int64
 }
 
 func (m *sample) dayOf(atMs int64) int64  { return (atMs - m.zeroMs) / human.DayMs }
@@ -39,6 +45,30 @@ func (m *sample) startMs(day int64) int64 { return m.zeroMs + day*human.DayMs }
 func (s *search) isLong() bool {
 	above := s.in.SampleAbove
 	return above > 0 && s.bulk > above && s.whole.ToMs-s.whole.FromMs >= leastSampledDays*human.DayMs
+}
+
+func (m *sample) isCostly() bool { return m != nil && m.bulk > cheapBulk }
+
+// maxReplays is Input.MaxReplays, or less for a costly sample.
+func (s *search) maxReplays() int {
+	if !s.sample.isCostly() {
+		return s.in.MaxReplays
+	}
+	share := max(cheapBulk/float64(s.sample.bulk), leastReplayShare)
+	return int(math.Ceil(share * float64(s.in.MaxReplays)))
+}
+
+// isSettled reports whether no more days are worth adding to a sample. found is how a plan goes on the sample, and
+// confirmed how it goes over the whole trace.
+func (m *sample) isSettled(found, confirmed trial, round int) bool {
+	switch {
+	case confirmed.safe():
+		return true
+	case found.safe():
+		return false
+	}
+	asForetold := confirmed.meetsAllOf(found) && confirmed.lostApps() == 0
+	return round > 0 || m.isCostly() && asForetold
 }
 
 // onSample runs f on the sampled days, if there are any.
@@ -64,13 +94,13 @@ func (s *search) searchSample(p *Plan, demand map[string]Demand) trial {
 	best := start
 	for round := 0; round < maxRounds && best.valid() && s.widenSample(best, round); round++ {
 		var found trial
-		p.fixed, s.peaks, s.limit = trial{}, nil, s.replays+s.in.MaxReplays
+		p.fixed, s.peaks, s.limit = trial{}, nil, s.replays+s.maxReplays()
 		s.onSample(func() { found = s.seek(p, demand) })
 		if !found.valid() {
 			return start
 		}
 		best = s.confirm(p, found.point)
-		if best.safe() || !found.safe() && round > 0 {
+		if s.sample.isSettled(found, best, round) {
 			break
 		}
 	}
@@ -191,6 +221,7 @@ func (s *search) widenSample(t trial, round int) bool {
 		m.days = slices.Sorted(slices.Values(append(m.days, added...)))
 		m.period = s.periodOf(s.sampledTrace(), 0)
 		m.isSample = true
+		m.bulk = totalBulk(s.recordsOf(m.Trace))
 	}
 	return len(added) > 0
 }

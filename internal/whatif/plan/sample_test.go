@@ -139,3 +139,24 @@ func TestWindowsFromASampleMustLowerThePriceOfTheWholeTrace(t *testing.T) {
 		t.Error("the plan keeps windows that save nothing")
 	}
 }
+
+func TestACostlySampleGetsFewerReplays(t *testing.T) {
+	for bulk, want := range map[int64]int{cheapBulk: 300, 2 * cheapBulk: 150, 100 * cheapBulk: 60} {
+		s := search{in: &Input{MaxReplays: 300}, sample: &sample{bulk: bulk}}
+		if s.maxReplays() != want {
+			t.Errorf("a bulk of %d gets %d", bulk, s.maxReplays())
+		}
+	}
+}
+
+func TestACostlySampleIsWidenedOnlyIfItMisled(t *testing.T) {
+	slowing := trial{outcome: &outcome{}, goals: []sla.Result{{Met: true}}, slowed: []Slowdown{{}}}
+	missing := trial{outcome: &outcome{}, goals: []sla.Result{{}}, missed: 1}
+	cheap, costly := &sample{bulk: cheapBulk}, &sample{bulk: 2 * cheapBulk}
+	if !costly.isSettled(slowing, slowing, 0) || costly.isSettled(slowing, missing, 0) {
+		t.Error("a costly sample is not judged by whether its SLAs held")
+	}
+	if cheap.isSettled(slowing, slowing, 0) {
+		t.Error("a cheap sample gets no second round")
+	}
+}

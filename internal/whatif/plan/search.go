@@ -36,6 +36,8 @@ type search struct {
 	meetHeldOut bool
 	// sample is nil unless the trace is too long to search whole.
 	sample *sample
+	// shared is nil unless scouts are out.
+	shared *sharedReplays
 	// The search stops when replays reaches limit, and is then cut short.
 	replays, limit int
 	cutShort       bool
@@ -69,7 +71,8 @@ func (s *search) playEdits(e *edits) (*outcome, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", s.base.Files.Main, err)
 	}
-	return s.play(s.days.Trace, replay.Setup{Name: "a candidate", Queues: queues}, 0)
+	key := replayKey{today: s.days.today, edits: e.key()}
+	return s.play(key, s.days.Trace, replay.Setup{Name: "a candidate", Queues: queues}, 0)
 }
 
 // sizeOf counts the settings that change. Turning preemption or lending on or off counts twice, and so does a fifth
@@ -116,17 +119,7 @@ func (s *search) solve(seeds ...point) trial {
 	if !start.valid() {
 		return start
 	}
-	best := start
-	for i, way := range strategies {
-		goodEnough := i >= 2 && best.safe() && best.point[keepReach] != off
-		if start.safe() || goodEnough || s.spent() {
-			break
-		}
-		for _, t := range s.follow(way, start) {
-			best = better(best, s.polish(t, start))
-		}
-	}
-	best = s.tryLending(best, start)
+	best := s.tryLending(s.tryStrategies(start), start)
 	for _, seed := range seeds {
 		if !best.safe() {
 			best = better(best, s.polish(s.try(seed), start))
@@ -139,6 +132,35 @@ func (s *search) solve(seeds ...point) trial {
 		return s.shrink(best)
 	}
 	return s.widen(best)
+}
+
+func (s *search) tryStrategies(start trial) trial {
+	if start.safe() {
+		return start
+	}
+	var branches []func(*search)
+	for _, way := range strategies {
+		branches = append(branches, func(scout *search) { scout.pursue(way, start, start) })
+	}
+	recall := s.scout(branches...)
+	defer recall()
+	best := start
+	for i, way := range strategies {
+		goodEnough := i >= 2 && best.safe() && best.point[keepReach] != off
+		if goodEnough || s.spent() {
+			break
+		}
+		best = s.pursue(way, start, best)
+	}
+	return best
+}
+
+// pursue returns what a strategy leads to from the start, or the best so far if that is better.
+func (s *search) pursue(way strategy, start, best trial) trial {
+	for _, t := range s.follow(way, start) {
+		best = better(best, s.polish(t, start))
+	}
+	return best
 }
 
 // maxSteps bounds each run of changes that build on one another.

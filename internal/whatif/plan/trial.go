@@ -60,11 +60,17 @@ const (
 // tooManyApps is the obstacle of a submission that was refused, and so never had a blocker.
 const tooManyApps scheduler.Code = "maximum-applications"
 
-// play replays a trace under one setup.
-func (s *search) play(t trace.Trace, setup replay.Setup, steps int) (*outcome, error) {
+// play replays a trace under one setup, unless a scout has done so.
+func (s *search) play(key replayKey, t trace.Trace, setup replay.Setup, steps int) (*outcome, error) {
 	options := s.in.Options
 	options.Steps = steps
-	o, c, err := s.compare(t, []replay.Setup{setup}, options)
+	o, err := s.shared.once(key, func() (*outcome, error) {
+		o, c, err := s.compare(t, []replay.Setup{setup}, options)
+		if err == nil && steps > 0 {
+			err = c.CheckSLAs(options.SLAs)
+		}
+		return o, err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -72,10 +78,7 @@ func (s *search) play(t trace.Trace, setup replay.Setup, steps int) (*outcome, e
 		s.in.Progress()
 	}
 	s.replays++
-	if steps > 0 {
-		err = c.CheckSLAs(options.SLAs)
-	}
-	return o, err
+	return o, nil
 }
 
 // compare replays a trace under some setups at once. The outcome is that of the last.

@@ -54,7 +54,7 @@ func (s *search) withWindows(p *Plan, fixed trial) trial {
 		periods = []*period{s.periodUntil(s.heldOutMs), whole}
 	}
 	for _, days := range periods {
-		s.days, s.limit, s.cutShort = days, s.replays+(s.in.MaxReplays+2)/3, false
+		s.days, s.limit, s.cutShort = days, s.replays+(s.maxReplays()+2)/3, false
 		found, fromFixed := s.searchWindows(fixed.point)
 		s.days = whole
 		if !found.works() {
