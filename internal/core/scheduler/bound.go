@@ -40,6 +40,19 @@ func (b *bound) lower(other *bound) bool {
 	return true
 }
 
+// setLeast takes the least of each field of three others, and reports whether any changed. It has no branch on their
+// values, which the processor could not predict.
+func (b *bound) setLeast(x, y, z *bound) bool {
+	memory := min(x.memory, y.memory, z.memory)
+	vcores := min(x.vcores, y.vcores, z.vcores)
+	custom := min(x.custom, y.custom, z.custom)
+	load := min(x.load, y.load, z.load)
+	noReserve := min(x.noReserve, y.noReserve, z.noReserve)
+	changed := (b.memory ^ memory) | (b.vcores ^ vcores) | (b.custom ^ custom) | (b.load ^ load) | (b.noReserve ^ noReserve)
+	b.memory, b.vcores, b.custom, b.load, b.noReserve = memory, vcores, custom, load, noReserve
+	return changed != 0
+}
+
 func (b *bound) within(room *bound) bool {
 	return b.memory <= room.memory && b.vcores <= room.vcores && b.custom <= room.custom
 }

@@ -173,16 +173,14 @@ func (x *index[T]) rotateUp(e *entry[T]) {
 
 // resum recomputes an entry's least bound from its children's, and reports whether it changed.
 func (e *entry[T]) resum() bool {
-	least := e.own
+	left, right := &noBound, &noBound
 	if e.left != nil {
-		least.lower(&e.left.least)
+		left = &e.left.least
 	}
 	if e.right != nil {
-		least.lower(&e.right.least)
+		right = &e.right.least
 	}
-	changed := !least.same(&e.least)
-	e.least = least
-	return changed
+	return e.least.setLeast(&e.own, left, right)
 }
 
 func (e *entry[T]) resumUp() {
