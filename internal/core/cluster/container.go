@@ -99,11 +99,17 @@ func (c *Cluster) recycle(k *container) {
 	}
 }
 
-func (k *container) facts() Container {
-	return Container{
-		Seq: k.ID.Seq, Attempt: k.ID.Attempt.Seq, Priority: k.Priority, RequestID: k.RequestID, StartMs: k.StartMs,
-		Size: k.size, Node: k.node.info, Version: k.version, AM: k.AM, Extra: k.Extra, Locality: k.Locality,
-	}
+func (k *container) facts() (facts Container) {
+	k.describe(&facts)
+	return facts
+}
+
+// describe writes in place. To copy a struct that has just been built makes the processor wait for all its stores.
+func (k *container) describe(to *Container) {
+	to.Seq, to.Attempt, to.Version = k.ID.Seq, k.ID.Attempt.Seq, k.version
+	to.Priority, to.RequestID, to.StartMs = k.Priority, k.RequestID, k.StartMs
+	to.Size, to.Node, to.Locality = k.size, k.node.info, k.Locality
+	to.AM, to.Extra = k.AM, k.Extra
 }
 
 // tableOf returns an attempt's containers. It is nil, which is an empty table, if the application or the attempt is unknown.

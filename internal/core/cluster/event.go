@@ -72,7 +72,8 @@ func (c *Cluster) emitApp(kind EventKind, a *app) {
 func (c *Cluster) emitContainer(kind EventKind, k *container) *Event {
 	c.out.Events = append(c.out.Events, Event{})
 	e, a := &c.out.Events[len(c.out.Events)-1], k.attempt.app
-	e.Kind, e.AtMs, e.App, e.Queue, e.Container = kind, c.nowMs, a.Submission, a.Queue, k.facts()
+	e.Kind, e.AtMs, e.App, e.Queue = kind, c.nowMs, a.Submission, a.Queue
+	k.describe(&e.Container)
 	return e
 }
 

@@ -27,7 +27,7 @@ func (c *Cluster) findAll(statuses []ContainerStatus) []*container {
 	}
 	for _, k := range l.found {
 		if k != nil {
-			sum += int(k.ID.Seq) + int(k.Priority) + int(k.phase)
+			sum += int(k.ID.Seq) + int(k.Priority) + int(k.phase) + int(k.use.PeakMB) + int(k.estimate.Ms)
 		}
 	}
 	for i, t := range l.tables {
