@@ -124,9 +124,12 @@ func (r *jobRun) see(app *yarnpb.ApplicationReport) {
 	r.submitted, r.launched, r.finished = app.GetStartTime(), app.GetLaunchTime(), app.GetFinishTime()
 }
 
-func sparkJob(config rig.Config) ([]figure, error) {
+func sparkJob(config rig.Config) ([]figure, error) { return timeJob(config, true, sumsJob(nil)) }
+
+// sumsJob submits a small PySpark job, with settings laid over the rig's.
+func sumsJob(settings rig.Props) func(*rig.Cluster) *exec.Cmd {
 	script := rig.Share(filepath.Join(rig.ModuleDir(), "test", "bench", "testdata", "sums.py"))
-	return timeJob(config, true, func(c *rig.Cluster) *exec.Cmd { return c.SparkSubmit("cluster", nil, script) })
+	return func(c *rig.Cluster) *exec.Cmd { return c.SparkSubmit("cluster", settings, script) }
 }
 
 func mapReduceJob(config rig.Config) ([]figure, error) {

@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"os/exec"
-	"path/filepath"
 	"time"
 
 	"github.com/clew-project/clew/test/rig"
@@ -15,21 +13,30 @@ import (
 
 // uploadingSparkJob is sparkJob as people submit it: Spark zips its jars and uploads them each time.
 func uploadingSparkJob(config rig.Config) ([]figure, error) {
-	script := rig.Share(filepath.Join(rig.ModuleDir(), "test", "bench", "testdata", "sums.py"))
 	return withCluster(config, func(c *rig.Cluster) ([]figure, error) {
-		figures, err := timeJobOn(c, true, func(c *rig.Cluster) *exec.Cmd {
-			return c.SparkSubmit("cluster", rig.Props{"spark.yarn.jars": ""}, script)
-		})
+		figures, err := timeJobOn(c, true, sumsJob(rig.Props{"spark.yarn.jars": ""}))
+		if err != nil {
+			return nil, err
+		}
 		waited := figure{"its containers' waits for their files, added up, ms", 0, neither}
-		for _, nm := range c.NMs {
-			if err == nil && config.RM == rig.Clew { // Hadoop's mean is over its last few seconds only
-				var ms float64
-				ms, err = localizingMs(nm)
-				waited.value += ms / float64(*repeats)
-			}
+		if config.RM == rig.Clew { // Hadoop's mean is over its last few seconds only
+			waited.value, err = localizingMsPerJob(c)
 		}
 		return append(figures, waited), err
 	})
+}
+
+// localizingMsPerJob returns how long the containers of one job have waited for their files, on average over the jobs.
+func localizingMsPerJob(c *rig.Cluster) (float64, error) {
+	var total float64
+	for _, nm := range c.NMs {
+		ms, err := localizingMs(nm)
+		if err != nil {
+			return 0, err
+		}
+		total += ms
+	}
+	return total / float64(*repeats), nil
 }
 
 // localizingMs returns how long a node's containers have waited for their files.
