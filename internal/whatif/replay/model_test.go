@@ -70,9 +70,10 @@ func TestWatchingTheBatchesChangesNoResult(t *testing.T) {
 	var apps []*trace.App
 	for i := range int64(40) {
 		stage := rigid(30, 20_000+1700*i)
-		stage.Uses = []trace.Use{{MeanMB: 300, PeakMB: 400 + 15*i, MilliCores: 100}}
+		stage.Uses = []trace.Use{{MeanMB: 200, PeakMB: 250 + i/5%2*750, MilliCores: 100}}
 		a := appOf(fmt.Sprint(i), []string{"a", "a", "b"}[i%3], 45_000*i, stage)
-		a.PollMs = 1000
+		a.Type, a.PollMs = "MAPREDUCE", 1000
+		a.Master = &trace.Master{Size: gigabyte, StartMs: 2000}
 		apps = append(apps, a)
 	}
 	setup := capacity(t, "4x8g:16", halves+preempting)
@@ -85,8 +86,8 @@ func TestWatchingTheBatchesChangesNoResult(t *testing.T) {
 		}
 		results[i] = c.Results
 	}
-	if results[0][0].All.Preemptions == 0 {
-		t.Error("nothing was preempted")
+	if results[0][0].All.Preemptions == 0 || results[0][1].Lending.Evictions == 0 {
+		t.Errorf("nothing was preempted, or nothing evicted: %+v", results[0][1].Lending)
 	}
 	if !reflect.DeepEqual(results[0], results[1]) {
 		t.Errorf("unwatched: %+v\nwatched: %+v", results[0][1], results[1][1])
