@@ -29,6 +29,7 @@ var commands = []use{
 	{"queues q0", "QueueCLI -status q0"},
 	{"kill VICTIM", "ApplicationCLI application -kill VICTIM"},
 	{"why", ""}, {"why APP", ""}, {"top --once", ""}, {"usage", ""}, {"preemptions", ""},
+	{"waste", ""}, {"lending", ""}, {"usage --price memory=1", ""},
 	{"config check", ""}, {"config history", ""}, {"config show", ""}, {"trace export -o now.trace", ""},
 }
 
@@ -37,6 +38,7 @@ var pages = []use{
 	{"/#/", "/cluster"}, {"/#/apps", "/cluster/apps"}, {"/#/apps/APP", "/cluster/app/APP"}, {"/#/nodes", "/cluster/nodes"},
 	{"/#/queues", "/cluster/scheduler"},
 	{"/#/queues/root.q0", ""}, {"/#/nodes/NODE", ""}, {"/#/preemptions", ""}, {"/#/usage", ""}, {"/#/config", ""},
+	{"/#/waste", ""}, {"/#/whatif", ""},
 }
 
 // interfaces times every command and page on a full cluster, whose running applications all wait for more.
