@@ -112,7 +112,7 @@ const maxEffort = 1 << 20
 type round struct {
 	*preemptor
 	ideal      *idealAllocation
-	candidates []candidate
+	candidates candidateList
 	effort     int
 	// allowance is the share of the partition that the round may still take. Its first set of victims may exceed it.
 	allowance   float64
@@ -130,7 +130,7 @@ func (pr *preemptor) planRound(p *partition) (wishes []*hold) {
 			continue
 		}
 		r := round{preemptor: pr, ideal: ideal, candidates: pr.candidates(ideal), effort: effort}
-		if len(r.candidates) == 0 {
+		if r.candidates.len() == 0 {
 			continue
 		}
 		if p.reservations > 0 {

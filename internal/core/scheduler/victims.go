@@ -14,20 +14,36 @@ type cost struct {
 }
 
 func (c cost) compare(d cost) int {
-	return cmp.Or(cmp.Compare(c.masters, d.masters), cmp.Compare(c.costly, d.costly), cmp.Compare(c.work, d.work))
+	switch {
+	case c.masters != d.masters:
+		return c.masters - d.masters
+	case c.costly != d.costly:
+		return c.costly - d.costly
+	}
+	return cmp.Compare(c.work, d.work)
 }
 
 func (pr *preemptor) costOf(victims ...*Container) (total cost) {
 	for _, c := range victims {
-		if c.AM {
-			total.masters++
-		}
-		if c.App.spec.Costly {
-			total.costly++
-		}
-		total.work += c.Node.part.calc.share(&c.shape.size) * float64(pr.nowMs-c.StartMs+1)
+		total = total.plus(c, c.Node.part.calc.share(&c.shape.size)*float64(pr.nowMs-c.StartMs+1))
 	}
 	return total
+}
+
+func (c cost) plus(victim *Container, work float64) cost {
+	if victim.AM {
+		c.masters++
+	}
+	if victim.App.spec.Costly {
+		c.costly++
+	}
+	c.work += work
+	return c
+}
+
+// youngestFirst is the order of costs, if sizes are left out.
+func youngestFirst(a, b *Container) int {
+	return cost{}.plus(a, -float64(a.StartMs)).compare(cost{}.plus(b, -float64(b.StartMs)))
 }
 
 // standing is a way to read what an account holds: now, or once the preemptions under way are done.
@@ -120,18 +136,14 @@ func (pr *preemptor) victimsOn(n *Node, k *ask, ideal *idealAllocation) (best []
 	if !ok || !n.open || !k.shape.fits(&n.spec.Total) {
 		return nil
 	}
-	var candidates []*Container
+	candidates := make([]*Container, 0, len(n.containers))
 	for _, victim := range n.containers {
 		isFree := victim.markedBy == nil && !victim.growing && !victim.Extra
 		if isFree && pr.hasSurplus(ideal, victim.acct, (*account).projected) {
 			candidates = append(candidates, victim)
 		}
 	}
-	slices.SortStableFunc(candidates, func(a, b *Container) int {
-		x, y := pr.costOf(a), pr.costOf(b)
-		x.work, y.work = -float64(a.StartMs), -float64(b.StartMs)
-		return x.compare(y)
-	})
+	slices.SortStableFunc(candidates, youngestFirst)
 	proposed := &hold{ask: k, node: n, shape: k.shape}
 	var taken []*Container
 	for i, victim := range candidates {
@@ -156,29 +168,6 @@ func (pr *preemptor) victimsOn(n *Node, k *ask, ideal *idealAllocation) (best []
 // nodeSample bounds how many nodes that would do are compared for one set of victims.
 const nodeSample = 64
 
-// candidate is a container that an ideal allocation might take.
-type candidate struct {
-	*Container
-	cost cost
-}
-
-// candidates lists the containers of the parties with a surplus, cheapest first.
-func (pr *preemptor) candidates(ideal *idealAllocation) []candidate {
-	var list []candidate
-	for acct := range pr.coveredApps(ideal) {
-		if !pr.hasSurplus(ideal, acct, (*account).projected) {
-			continue
-		}
-		for _, victim := range acct.app.containers {
-			if victim.acct == acct && !victim.Extra {
-				list = append(list, candidate{victim, pr.costOf(victim)})
-			}
-		}
-	}
-	slices.SortStableFunc(list, func(a, b candidate) int { return a.cost.compare(b.cost) })
-	return list
-}
-
 // cheapestVictims returns the node and victims that make room for an ask at the least cost. A set costs at
 // least as much as its cheapest member, so the search ends at the first candidate that is no better than the best set.
 func (r *round) cheapestVictims(k *ask) (node *Node, best []*Container) {
@@ -191,11 +180,12 @@ func (r *round) cheapestVictims(k *ask) (node *Node, best []*Container) {
 		}
 		return node, best
 	}
-	for len(r.candidates) > 0 && !r.isAvailable(r.candidates[0]) {
-		r.candidates = r.candidates[1:]
+	for r.candidates.len() > 0 && !r.isAvailable(r.candidates.at(0)) {
+		r.candidates.dropFirst()
 	}
 	tried, found := map[*Node]bool{}, 0
-	for _, p := range r.candidates {
+	for i := range r.candidates.len() {
+		p := r.candidates.at(i)
 		if best != nil && (found == nodeSample || p.cost.compare(r.costOf(best...)) >= 0) || r.effort <= 0 {
 			break
 		}
@@ -217,6 +207,6 @@ func (r *round) cheapestVictims(k *ask) (node *Node, best []*Container) {
 	return node, best
 }
 
-func (r *round) isAvailable(p candidate) bool {
+func (r *round) isAvailable(p *candidate) bool {
 	return p.markedBy == nil && r.hasSurplus(r.ideal, p.acct, (*account).projected)
 }
