@@ -141,10 +141,15 @@ func (f *usageFlags) run(cmd *cobra.Command, args []string) error {
 	default:
 		err = show(cmd, u, func(s *sheet) { f.list(s, &u) })
 	}
-	if err == nil && u.Damaged {
+	switch {
+	case err != nil:
+		return err
+	case u.Damaged:
 		return errHistoryDamaged
+	case f.prices.given() && len(u.Unaccounted) > 0:
+		return errors.New("the bill is incomplete: a crash lost some of the period's resource-seconds")
 	}
-	return err
+	return nil
 }
 
 // replayed answers from a trace the query that history would have been sent.
