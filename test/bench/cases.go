@@ -121,6 +121,8 @@ func allCases() []benchCase {
 		{"advised-mapreduce", "The `wordcount` example, likewise", nil, advisedSides(), advisedMapReduce},
 		{"reporting", "The `capacity` load, with and without each container's use in the heartbeats", nil,
 			map[side]rig.Config{clewSide: capacity(plain)[clewSide]}, reportingCost},
+		{"what-if", "The `capacity` load, while the What if page replays it", nil,
+			map[side]rig.Config{clewSide: capacity(plain)[clewSide]}, whatIfCost},
 		{"growth", "The scheduler alone: cost of a grant, against that at 1,000 nodes, 1,000 applications and 50 queues", nil, map[side]rig.Config{clewSide: {RM: rig.Clew}}, growth},
 	}
 }

@@ -50,7 +50,7 @@ func rest(config rig.Config) ([]figure, error) {
 			figures = append(figures, figure{measure: "`" + list + "`, median ms", value: ms})
 		}
 		l.runMasters(polled, masters)
-		cost, err := pollingCost(c, l, warmUp(config.RM))
+		cost, err := costOf(l.poll, "while polled", c, l, warmUp(config.RM))
 		return append(figures, cost...), err
 	})
 }
@@ -72,20 +72,22 @@ func fetchList(ctx context.Context, c *rig.Cluster, list string) error {
 	return err
 }
 
-// pollingCost measures a polled window between two quiet ones, so that a drift of the rate cancels out.
-func pollingCost(c *rig.Cluster, l *load, warmUp time.Duration) ([]figure, error) {
+// costOf measures a window in which disturb runs between two quiet ones, so that a drift of the rate cancels out.
+func costOf(
+	disturb func(context.Context, *rig.Cluster), while string, c *rig.Cluster, l *load, warmUp time.Duration,
+) ([]figure, error) {
 	err1 := l.wait(warmUp)
 	before, err2 := observe(c, l)
 	ctx, stop := context.WithCancel(l.ctx)
-	l.loops.Go(func() { l.poll(ctx, c) })
+	l.loops.Go(func() { disturb(ctx, c) })
 	during, err3 := observe(c, l)
 	stop()
 	after, err4 := observe(c, l)
 	quiet := (before.rate() + after.rate()) / 2
 	return []figure{
 		{"containers/s", quiet, more},
-		{"containers/s while polled", during.rate(), more},
-		{"throughput kept while polled, %", 100 * during.rate() / quiet, neither},
+		{"containers/s " + while, during.rate(), more},
+		{"throughput kept " + while + ", %", 100 * during.rate() / quiet, neither},
 	}, errors.Join(err1, err2, err3, err4)
 }
 
