@@ -16,7 +16,7 @@ type session struct {
 	responseID int32
 	lastReply  *AllocateReply
 
-	unfetched []int64 // sequence numbers, so that a container which ends meanwhile can be recycled
+	unfetched []int64      // sequence numbers, so that a container which ends meanwhile can be recycled
 	inherited []*container // from earlier attempts, on nodes that came back after the AM registered
 	resized   []resizeNotice
 	tokens    nodeSet // the nodes for which the AM has a token
