@@ -189,8 +189,8 @@ func conclusion(request versions.Request, outcome versions.Outcome) string {
 	case outcome.Version == outcome.Base:
 		return fmt.Sprintf("Version %d stays in force: it has the same content.", outcome.Base)
 	case request.Watch != nil:
-		return fmt.Sprintf("Version %d is in force, and is watched for %v. `clew config history` shows how that goes.",
-			outcome.Version, time.Duration(request.Watch.DurationMs)*time.Millisecond)
+		return fmt.Sprintf("Version %d is in force, and is watched for %s. `clew config history` shows how that goes.",
+			outcome.Version, human.ExactDuration(request.Watch.DurationMs))
 	}
 	return fmt.Sprintf("Version %d is in force. `clew config rollback %d` goes back.", outcome.Version, outcome.Base)
 }

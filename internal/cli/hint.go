@@ -23,7 +23,8 @@ func hintFor(err error) string {
 	case isUntrusted:
 		return "name the authority in ssl-client.xml's truststore, or in clew.security.tls.ca-file"
 	case errors.Is(err, webclient.ErrNotClew):
-		return "beside Hadoop's, `clew observe` keeps history: run it, and give its URL with --observer"
+		return "beside Hadoop's, `clew observe` keeps history: run it, and give its URL with --observer. " +
+			"If it is an older clew's, upgrade it and restart it"
 	case errors.Is(err, webclient.ErrNoObserver) && findsNobody(err):
 		return "start `clew observe`, or correct --observer or clew.observe.url"
 	case errors.Is(err, client.ErrUnreachable) && findsNobody(err):

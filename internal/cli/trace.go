@@ -56,7 +56,7 @@ func writeTrace(cmd *cobra.Command, t trace.Trace) (err error) {
 	for _, note := range t.Notes {
 		notify(cmd, note)
 	}
-	notify(cmd, fmt.Sprintf("wrote %s, submitted over %s", human.Plural(apps, "application"), human.Duration(t.ToMs-t.FromMs)))
+	notify(cmd, fmt.Sprintf("wrote %s, from a period of %s", human.Plural(apps, "application"), human.Duration(t.ToMs-t.FromMs)))
 	return nil
 }
 
