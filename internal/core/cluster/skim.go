@@ -59,6 +59,9 @@ func (c *Cluster) maySkim(n *node, h *Heartbeat, sinceMs int64) bool {
 	if len(h.Refused)+len(n.stopping)+n.strangers > 0 || n.listed != n.running {
 		return false
 	}
+	if h.Digest.ended != 0 && n.reportsOnlyASum() {
+		return false // those that end are owed their share of it for the time unread
+	}
 	movedMB := max(h.Lending.UsedMB-last.usedMB, last.usedMB-h.Lending.UsedMB)
 	everyMs := min(int64(c.usableNodes/readListsPerSecond)*1000, maxSkimMs)
 	return movedMB*skimSteps <= h.Lending.MemoryMB && last.unreadMs+sinceMs < everyMs

@@ -38,3 +38,24 @@ func TestAVastClusterReadsAnUnchangedListOnlyNowAndThen(t *testing.T) {
 	h.Heartbeat(&Heartbeat{Node: node, ResponseID: h.nodeIDs[node], Containers: list, Digest: Digest(list)})
 	equal(t, len(h.Containers(appID(1))), 1)
 }
+
+func TestAContainerThatEndsBetweenReadsKeepsItsShareOfItsNodesSum(t *testing.T) {
+	h := newHarness(t, testConfig, 1)
+	master, node := h.start(submission(1, "root.a"))
+	task := h.obtain(master.Attempt, 1)[0]
+	beat := func(list ...ContainerStatus) {
+		h.wait(1000)
+		h.usableNodes = 10 * readListsPerSecond
+		h.nodeIDs[node] = h.Heartbeat(&Heartbeat{
+			Node: node, ResponseID: h.nodeIDs[node], Containers: list, Digest: Digest(list),
+			ContainerUse: Utilization{MemoryMB: 600, CPU: 1},
+		}).ResponseID
+		h.usableNodes = 1
+		h.endBatch()
+	}
+	beat(isRunning(master), isRunning(task))
+	beat(isRunning(master), isRunning(task))
+	beat(isRunning(master), hasEnded(task, 0))
+	got := tasksOf(t, h.report(1).Sizes).Estimated
+	equal(t, got, UseSum{Ms: 2000, HeldMBSeconds: 2048, MBSeconds: 600, HeldVCoreMs: 2000, CPUMs: 1000})
+}

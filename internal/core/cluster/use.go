@@ -37,6 +37,8 @@ func (k *container) takeUse(u *Use) {
 	k.use.PeakMB = peakMB
 }
 
+func (n *node) reportsOnlyASum() bool { return !n.measures && n.containerUse.MemoryMB > 0 }
+
 // shareOf returns the part of a node's sum that falls to a container, if all use the same part of what they hold.
 func (n *node) shareOf(k *container) (memoryMB, cores float32) {
 	if n.sched == nil {
@@ -49,7 +51,7 @@ func (n *node) shareOf(k *container) (memoryMB, cores float32) {
 
 // estimateUse shares out the sum of a node that measures no container, for the ms since its last heartbeat.
 func (c *Cluster) estimateUse(n *node, statuses []ContainerStatus, ms int64) {
-	if n.measures || n.containerUse.MemoryMB <= 0 {
+	if !n.reportsOnlyASum() {
 		return
 	}
 	for i := range statuses {
@@ -84,7 +86,7 @@ func (k *container) liveUse() LiveUse {
 	if k.use.Measured() {
 		return LiveUse{Use: k.use, Cores: k.cores}
 	}
-	if k.phase != Running || k.preparing || k.node.measures || k.node.containerUse.MemoryMB <= 0 {
+	if k.phase != Running || k.preparing || !k.node.reportsOnlyASum() {
 		return LiveUse{}
 	}
 	memoryMB, cores := k.node.shareOf(k)
