@@ -104,6 +104,9 @@ func (s *search) searchSample(p *Plan, demand map[string]Demand) trial {
 			break
 		}
 	}
+	if s.err != nil {
+		return trial{}
+	}
 	for _, day := range s.sample.days {
 		p.SampledMs = append(p.SampledMs, max(s.sample.startMs(day), p.FromMs))
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -158,5 +159,26 @@ func TestACostlySampleIsWidenedOnlyIfItMisled(t *testing.T) {
 	}
 	if cheap.isSettled(slowing, slowing, 0) {
 		t.Error("a cheap sample gets no second round")
+	}
+}
+
+func TestATraceThatCannotBeReadAgainFailsThePlan(t *testing.T) {
+	unreadable := errors.New("unreadable")
+	for goodReads := range 4 {
+		in := fortnightOf(t, halves, nightly{queue: "etl", minute: 600, tasks: 4, length: 10, untilDay: 14})
+		in.Shrink = true
+		records, reads := in.Trace.Records, 0
+		in.Trace.Records = func(yield func(trace.Record, error) bool) {
+			reads++
+			if reads > goodReads {
+				yield(trace.Record{}, unreadable)
+				return
+			}
+			records(yield)
+		}
+		_, err := Make(t.Context(), in)
+		if !errors.Is(err, unreadable) {
+			t.Errorf("after %d reads, got %v", goodReads, err)
+		}
 	}
 }
