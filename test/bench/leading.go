@@ -70,23 +70,39 @@ func (r repeated) spread(s side, index int) string {
 	return fmt.Sprintf("%s (%s to %s)", median, formatNumber(all[0].value), formatNumber(all[len(all)-1].value))
 }
 
-// leadingRow sets clew beside the best of Hadoop's sides that have the same nodes. It is empty if either is missing.
-func (r repeated) leadingRow(l leadingFigure) string {
+// rival returns the best of Hadoop's sides that have the same nodes as clew, and the figure's place among the measures.
+// The side is empty if clew or all of those are missing.
+func (r repeated) rival(l leadingFigure) (best side, index int) {
 	middle := r.medians()
-	index := slices.IndexFunc(middle[clewSide], func(f figure) bool { return f.measure == l.measure })
+	index = slices.IndexFunc(middle[clewSide], func(f figure) bool { return f.measure == l.measure })
 	if index < 0 {
-		return ""
+		return "", index
 	}
 	alone := results{}
 	for s, figures := range middle {
 		alone[s] = figures[min(index, len(figures)):]
 	}
-	rival := alone.best(defaultSide, tunedSide, batchedSide)
+	return alone.best(defaultSide, tunedSide, batchedSide), index
+}
+
+// isQuoted reports whether the leading table would now show a figure of a side.
+func (r repeated) isQuoted(caseName string, s side) bool {
+	return s == clewSide || slices.ContainsFunc(leadingFigures, func(l leadingFigure) bool {
+		best, _ := r.rival(l)
+		return l.caseName == caseName && best == s
+	})
+}
+
+// leadingRow is empty if clew has no rival.
+func (r repeated) leadingRow(l leadingFigure) string {
+	rival, index := r.rival(l)
 	if rival == "" {
 		return ""
 	}
+	middle := r.medians()
+	ratio := advantage(middle[clewSide][index], middle[rival][index])
 	return fmt.Sprintf("| %s | `%s` | %s | %s | %sx | %d |\n", l.label, l.caseName, r.spread(clewSide, index),
-		r.spread(rival, index), formatNumber(advantage(alone[clewSide][0], alone[rival][0])), len(r[clewSide]))
+		r.spread(rival, index), formatNumber(ratio), min(len(r[clewSide]), len(r[rival])))
 }
 
 // mergeLeading returns the leading table with one case's rows replaced.

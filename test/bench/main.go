@@ -131,15 +131,19 @@ func needs(plan []run) []rig.Need {
 	return needs
 }
 
-// run measures each side in turn, and then again, so that a slow spell of the machine falls on all of them.
+// run measures each side in turn, and then again, so that a slow spell of the machine falls on all of them. Unless
+// -runs is given, only the sides that the leading table quotes are run again.
 func (r run) run() (measured repeated, failures error) {
 	measured = repeated{}
 	count := 1
 	if r.leads() {
 		count = leadingRuns
 	}
-	for range cmp.Or(*runs, count) {
+	for round := range cmp.Or(*runs, count) {
 		for _, s := range r.sides {
+			if round > 0 && *runs == 0 && !measured.isQuoted(r.name, s) {
+				continue
+			}
 			figures, err := r.runSide(s)
 			if err != nil {
 				failures = errors.Join(failures, fmt.Errorf("%s, %s: %w", r.name, s, err))

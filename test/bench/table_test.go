@@ -38,6 +38,11 @@ func TestLeadingRowsHaveMediansAndSpreads(t *testing.T) {
 	if got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
 	}
+	for s, want := range map[side]bool{clewSide: true, tunedSide: true, defaultSide: false} {
+		if r.isQuoted("capacity", s) != want {
+			t.Errorf("that %s is quoted is not %v", s, want)
+		}
+	}
 }
 
 func TestMergeKeepsOtherCases(t *testing.T) {
