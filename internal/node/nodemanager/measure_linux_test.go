@@ -34,6 +34,9 @@ func (b *bench) awaitUse(id ids.Container, what string, wanted func(*yarnpb.Cont
 	return use
 }
 
+// programMB allows for the test binary that holds a container's memory, which the race detector makes larger.
+const programMB = 70
+
 func between(t *testing.T, what string, got, least, most int64) {
 	t.Helper()
 	if got < least || got > most {
@@ -47,10 +50,10 @@ func TestUseLeavesOutTheCache(t *testing.T) {
 		j := b.job(1, "alice")
 		id := j.hold(j.regular(512, "head -c 150M /dev/zero >big; "+holding(80)+"; rm big; : -Xmx1g -Xmx300m"))
 		use := b.awaitUse(id, "the memory shows", func(u *yarnpb.ContainerUse) bool { return u.GetMemoryMb() >= 80 })
-		between(t, "the memory", use.GetMemoryMb(), 80, 105)
+		between(t, "the memory", use.GetMemoryMb(), 80, 80+programMB)
 		b.finishWell(id)
 		use = b.awaitEnd(id).Use
-		between(t, "the peak", use.GetPeakMemoryMb(), 80, 140) // the race detector makes the process larger
+		between(t, "the peak", use.GetPeakMemoryMb(), 80, 80+programMB)
 		between(t, "the memory at the end", use.GetMemoryMb(), 0, 0)
 		between(t, "the heap", use.GetHeapMb(), 300, 300)
 	})
@@ -84,7 +87,7 @@ func TestUseOfAContainerShorterThanASample(t *testing.T) {
 		must(t, err)
 		cpuMs := int64(1000 * (seconds[0] + seconds[1]))
 		use := b.awaitEnd(task.id).Use
-		between(t, mode+": the peak", use.GetPeakMemoryMb(), 118, 175)
+		between(t, mode+": the peak", use.GetPeakMemoryMb(), 118, 120+programMB)
 		between(t, mode+": the processor time", use.GetCpuMs(), max(cpuMs-5, 1), 2*cpuMs+100)
 		between(t, mode+": the time measured", use.GetMeasuredMs(), 1, 60_000)
 	}
@@ -101,7 +104,7 @@ func TestUseSurvivesARestart(t *testing.T) {
 		b.release(id)
 		b.startNode()
 		use := b.awaitEnd(id).Use
-		between(t, "the peak", use.GetPeakMemoryMb(), 200, 235)
-		between(t, "the sum", use.GetMemoryMbSeconds(), before.GetMemoryMbSeconds(), 235*use.GetMeasuredMs()/1000)
+		between(t, "the peak", use.GetPeakMemoryMb(), 200, 200+programMB)
+		between(t, "the sum", use.GetMemoryMbSeconds(), before.GetMemoryMbSeconds(), (200+programMB)*use.GetMeasuredMs()/1000)
 	})
 }
