@@ -257,15 +257,15 @@ func (d *driver) each(step func(*sim) error) error {
 	for i, s := range d.sims {
 		steps.Go(func() { errs[i] = step(s) })
 	}
+	var controlErr error
 	if d.control != nil {
-		steps.Go(func() {
-			d.control.score.jobs = nil
-			if step(d.control) != nil {
-				d.control = nil
-			}
-		})
+		d.control.score.jobs = nil
+		steps.Go(func() { controlErr = step(d.control) })
 	}
 	steps.Wait()
+	if controlErr != nil {
+		d.control = nil
+	}
 	for i, s := range d.sims {
 		for k := range s.score.jobs {
 			d.collect(i, &s.score.jobs[k])
