@@ -225,7 +225,12 @@ func (i *isolator) outgrew(c *container, group *cgroup.Group, limitBytes int64) 
 	if group.V2 {
 		return group.ReachedLimit()
 	}
-	return group.ReachedLimit() && !i.recentShortage() && c.meter.read().PeakBytes >= limitBytes*3/4
+	// It may have grown and been killed since its last sample.
+	used := c.meter.read()
+	var now reading
+	c.readCgroup(&now)
+	used.add(now)
+	return group.ReachedLimit() && !i.recentShortage() && used.PeakBytes >= limitBytes*3/4
 }
 
 // killedByKernel reports whether one of the container's processes was killed for lack of memory.

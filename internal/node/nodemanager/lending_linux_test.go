@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -298,7 +299,7 @@ func TestCacheEvictsNobody(t *testing.T) {
 
 func TestExtraContainerOverItsOwnSize(t *testing.T) {
 	b, j := lendingBench(t, nil)
-	id := j.start(j.extra(64, holding(200)))
+	id := j.start(j.extra(256, holding(400)))
 	b.expectEnd(id, cluster.ExitPhysicalMemory)
 	if b.awaitEnd(id).GetEvicted() {
 		t.Error("it is marked as evicted")
@@ -357,7 +358,8 @@ func surge(t *testing.T, b *bench, j *job, ownerMB int) {
 		owners = append(owners, j.hold(j.regular(int64(ownerMB), growing(8, ownerMB-32, signal))))
 	}
 	for range 4 {
-		extras = append(extras, j.hold(j.extra(512, growing(140, 340, signal))))
+		extras = append(extras, j.hold(j.extra(512, growing(100, 380, signal))))
+		time.Sleep(foresight) // or the starts would be taken for the surge
 	}
 	testkit.Write(t, signal, "")
 	for _, id := range owners {
