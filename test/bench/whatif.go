@@ -56,8 +56,11 @@ func postWhatIf(c *rig.Cluster, path, body string) (replay whatIfReplay, err err
 	}
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
-	if err != nil || response.StatusCode != http.StatusOK {
-		return replay, fmt.Errorf("%s answered %s: %s %v", path, response.Status, answer, err)
+	if err != nil {
+		return replay, err
+	}
+	if response.StatusCode != http.StatusOK {
+		return replay, fmt.Errorf("%s answered %s: %s", path, response.Status, answer)
 	}
 	return replay, json.Unmarshal(answer, &replay)
 }
