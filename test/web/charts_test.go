@@ -89,9 +89,9 @@ func showsLongNight(b *browser, name, url string) {
 	if !strings.HasPrefix(axis, "25 Oct,03:00,06:00,09:00") {
 		b.t.Errorf("the time axis reads %s", axis)
 	}
-	evaluate[bool](b, `for (const type of ['pointerdown', 'pointerleave']) {
+	// A redraw clears the figures of a tap, so each look taps again.
+	b.await(`['pointerdown', 'pointerleave'].every(type => {
 		const svg = all('[aria-label="Usage of root.a"]')[0];
-		svg.dispatchEvent(new PointerEvent(type, {pointerType: 'touch', clientX: svg.getBoundingClientRect().left + 49}));
-	}`)
-	has("output", "24 Oct 22:00 · peak 39G")
+		return svg.dispatchEvent(new PointerEvent(type, {pointerType: 'touch', clientX: svg.getBoundingClientRect().left + 49}));
+	}) && all('output').some(e => e.textContent.includes('24 Oct 22:00 · peak 39G'))`)
 }
