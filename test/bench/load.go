@@ -100,8 +100,16 @@ func (l *load) populate(w workload, count int) (masters []*play.App, err error) 
 	return masters, inParallel(w.apps, func(i int) error { _, err := masters[i].Register(l.ctx); return err })
 }
 
+// runMasters lets the first master ask alone. Hadoop registers a partition's metrics at the first ask, and fails
+// another that comes at the same moment.
 func (l *load) runMasters(w workload, masters []*play.App) {
 	for i, app := range masters {
+		if i == 0 {
+			_, err := l.allocate(app, &yarnpb.AllocateRequest{Ask: w.asks(i)})
+			if err != nil {
+				l.cancel(err)
+			}
+		}
 		l.loop(func() error { return l.runMaster(app, w.asks(i), phase(interval, i, w.apps)) })
 	}
 }
