@@ -57,14 +57,21 @@ func TestMissingResourceIsNoDiskFault(t *testing.T) {
 	b.untilHealth(true, "")
 }
 
-func TestDiskPressureEvictsUnusedResources(t *testing.T) {
+// smallDisk is a directory on a disk of 4 MB.
+func smallDisk(t *testing.T) string {
 	disk := testkit.OpenDir(t)
 	if err := syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=4m,mode=755"); err != nil {
 		t.Skipf("a small disk takes the right to mount: %v", err)
 	}
 	t.Cleanup(func() { _ = syscall.Unmount(disk, syscall.MNT_DETACH) })
+	return disk
+}
+
+func TestDiskPressureEvictsUnusedResources(t *testing.T) {
+	disk := smallDisk(t)
 	b := newBench(t, keys{
 		prefix + "local-dirs": disk, diskPrefix + "interval-ms": "3600000",
+		prefix + "log-dirs": smallDisk(t), // the machine's own may be over the limit
 		diskPrefix + "max-disk-utilization-per-disk-percentage": "80",
 	})
 	j := b.job(1, "alice")
@@ -84,7 +91,8 @@ func TestDiskPressureEvictsUnusedResources(t *testing.T) {
 		found, _ := filepath.Glob(disk + "/filecache/*/" + name)
 		return len(found) > 0
 	}
-	j.hold(using(untilReleased, "used", 900))
+	j.start(using(untilReleased, "used", 900))
+	eventually(t, "its resource is cached", func() bool { return cached("used") })
 	for _, name := range []string{"oldest", "older", "newest"} {
 		run(name, 900)
 	}
