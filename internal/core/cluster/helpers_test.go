@@ -209,3 +209,14 @@ func equal[T any](t *testing.T, got, want T) {
 		t.Fatalf("got %v, want %v", got, want)
 	}
 }
+
+// nextBeat sends a node's heartbeat a second later, as if the cluster had so many nodes.
+func (h *harness) nextBeat(nodes int, beat Heartbeat) {
+	h.wait(1000)
+	usable := h.usableNodes
+	h.usableNodes = nodes
+	beat.ResponseID = h.nodeIDs[beat.Node]
+	h.nodeIDs[beat.Node] = h.Heartbeat(&beat).ResponseID
+	h.usableNodes = usable
+	h.endBatch()
+}

@@ -56,11 +56,7 @@ func TestTheSumOfHadoopsNodeIsOnlyAnEstimate(t *testing.T) {
 	master, node := h.start(submission(1, "root.a"))
 	task := h.obtain(master.Attempt, 1)[0]
 	beat := func(statuses ...ContainerStatus) {
-		h.wait(1000)
-		h.nodeIDs[node] = h.Heartbeat(&Heartbeat{
-			Node: node, ResponseID: h.nodeIDs[node], Containers: statuses, ContainerUse: Utilization{MemoryMB: 600, CPU: 1},
-		}).ResponseID
-		h.endBatch()
+		h.nextBeat(1, Heartbeat{Node: node, Containers: statuses, ContainerUse: Utilization{MemoryMB: 600, CPU: 1}})
 	}
 	beat(isRunning(master), isRunning(task))
 	beat(isRunning(master), isRunning(task))

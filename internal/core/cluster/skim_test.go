@@ -8,15 +8,11 @@ func TestAVastClusterReadsAnUnchangedListOnlyNowAndThen(t *testing.T) {
 	tasks := h.obtain(master.Attempt, 2)
 	// beat returns the peak of the first task that is known after a heartbeat in a cluster of so many nodes.
 	beat := func(nodes int, peakMB int32, usedMB int64, others ...ContainerStatus) int32 {
-		h.wait(1000)
 		list := append([]ContainerStatus{isRunning(master), using(isRunning(tasks[0]), peakMB, 10)}, others...)
-		h.usableNodes = nodes
-		h.nodeIDs[node] = h.Heartbeat(&Heartbeat{
-			Node: node, ResponseID: h.nodeIDs[node], Containers: list, Digest: Digest(list),
+		h.nextBeat(nodes, Heartbeat{
+			Node: node, Containers: list, Digest: Digest(list),
 			Lending: NodeLending{State: Lends, MemoryMB: 8192, UsedMB: usedMB},
-		}).ResponseID
-		h.usableNodes = 1
-		h.endBatch()
+		})
 		return h.View().ContainerUseOf(tasks[0]).PeakMB
 	}
 	const vast = 3 * readListsPerSecond
@@ -44,14 +40,8 @@ func TestAContainerThatEndsBetweenReadsKeepsItsShareOfItsNodesSum(t *testing.T) 
 	master, node := h.start(submission(1, "root.a"))
 	task := h.obtain(master.Attempt, 1)[0]
 	beat := func(list ...ContainerStatus) {
-		h.wait(1000)
-		h.usableNodes = 10 * readListsPerSecond
-		h.nodeIDs[node] = h.Heartbeat(&Heartbeat{
-			Node: node, ResponseID: h.nodeIDs[node], Containers: list, Digest: Digest(list),
-			ContainerUse: Utilization{MemoryMB: 600, CPU: 1},
-		}).ResponseID
-		h.usableNodes = 1
-		h.endBatch()
+		sum := Utilization{MemoryMB: 600, CPU: 1}
+		h.nextBeat(10*readListsPerSecond, Heartbeat{Node: node, Containers: list, Digest: Digest(list), ContainerUse: sum})
 	}
 	beat(isRunning(master), isRunning(task))
 	beat(isRunning(master), isRunning(task))
