@@ -1,5 +1,7 @@
 package scheduler
 
+import "container/heap"
+
 // candidate is a container that an ideal allocation might take.
 type candidate struct {
 	*Container
@@ -17,8 +19,22 @@ func (c *candidate) before(other *candidate) bool {
 // containers, so they are put in order only as far as they are read.
 type candidateList struct {
 	sorted []candidate
-	// rest is a heap of those that come after them.
-	rest []candidate
+	// rest are those that come after them.
+	rest candidateHeap
+}
+
+type candidateHeap []candidate
+
+func (h candidateHeap) Len() int           { return len(h) }
+func (h candidateHeap) Less(i, j int) bool { return h[i].before(&h[j]) }
+func (h candidateHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (h *candidateHeap) Push(x any)        { *h = append(*h, *x.(*candidate)) }
+
+// Pop returns a pointer, which spares an allocation. It is good until the next Push.
+func (h *candidateHeap) Pop() any {
+	last := &(*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return last
 }
 
 // candidates lists the containers of the parties with a surplus.
@@ -44,9 +60,7 @@ func (pr *preemptor) candidates(ideal *idealAllocation) candidateList {
 
 func newCandidateList(candidates []candidate) candidateList {
 	l := candidateList{rest: candidates}
-	for i := len(candidates)/2 - 1; i >= 0; i-- {
-		l.siftDown(i)
-	}
+	heap.Init(&l.rest)
 	return l
 }
 
@@ -55,11 +69,7 @@ func (l *candidateList) len() int { return len(l.sorted) + len(l.rest) }
 // at returns the candidate that has i cheaper ones.
 func (l *candidateList) at(i int) *candidate {
 	for len(l.sorted) <= i {
-		last := len(l.rest) - 1
-		l.sorted = append(l.sorted, l.rest[0])
-		l.rest[0] = l.rest[last]
-		l.rest = l.rest[:last]
-		l.siftDown(0)
+		l.sorted = append(l.sorted, *heap.Pop(&l.rest).(*candidate))
 	}
 	return &l.sorted[i]
 }
@@ -67,18 +77,4 @@ func (l *candidateList) at(i int) *candidate {
 func (l *candidateList) dropFirst() {
 	l.at(0)
 	l.sorted = l.sorted[1:]
-}
-
-func (l *candidateList) siftDown(i int) {
-	heap := l.rest
-	for child := 2*i + 1; child < len(heap); child = 2*i + 1 {
-		if child+1 < len(heap) && heap[child+1].before(&heap[child]) {
-			child++
-		}
-		if !heap[child].before(&heap[i]) {
-			return
-		}
-		heap[i], heap[child] = heap[child], heap[i]
-		i = child
-	}
 }
