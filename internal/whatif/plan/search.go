@@ -256,10 +256,20 @@ func (s *search) polish(t, start trial) trial {
 	if !t.valid() || start.meetsAllOf(t) && !t.works() {
 		return t
 	}
+	known := len(s.days.trials)
 	t = s.trim(t, false)
 	relieved := s.relieve(t)
 	if relieved.outcome != t.outcome {
-		return s.trim(relieved, true)
+		t = s.trim(relieved, true)
+	}
+	// The first trim lets queues be slowed, in the hope of helping them. So it may have gone past a larger change
+	// that slows none.
+	var passed trial
+	for _, seen := range s.days.trials[known:] {
+		passed = better(passed, seen)
+	}
+	if passed.safe() && !t.safe() {
+		return s.trim(passed, true)
 	}
 	return t
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/clew-project/clew/internal/record/sla"
@@ -82,14 +83,53 @@ var trimOrder = []sla.Setting{
 // comes to. With holdHarm, one that does slows them no more.
 func (s *search) trim(best trial, holdHarm bool, except ...sla.Setting) trial {
 	for _, setting := range trimOrder {
-		if slices.Contains(except, setting) {
+		if !slices.Contains(except, setting) {
+			best = s.trimSetting(best, setting, holdHarm)
+		}
+	}
+	return best
+}
+
+// fewKnobs is the most queues in which a setting is trimmed one queue at a time, whatever that costs.
+const fewKnobs = 4
+
+// trimSetting keeps its replays from growing with the number of queues. A setting that many of them need is trimmed in
+// all at once. Those without an SLA then get a turn each only if no queue is slowed, and replays are left.
+func (s *search) trimSetting(best trial, setting sla.Setting, holdHarm bool) trial {
+	changed := func() []knob { return s.changedKnobs(best.point, setting) }
+	if len(changed()) > fewKnobs {
+		best = s.dropNeedless(best, changed(), holdHarm)
+	}
+	many := len(changed()) > fewKnobs
+	if many || setting == sla.Capacity {
+		best = s.trimTogether(best, changed(), holdHarm)
+	}
+	for _, k := range changed() {
+		hasSLA := slices.ContainsFunc(s.protected, func(q *queue) bool { return q.path == k.queue })
+		if !many || hasSLA || len(best.slowed) == 0 && !s.spent() {
+			best = s.trimKnob(best, k, holdHarm)
+		}
+	}
+	return best
+}
+
+// dropNeedless takes back whole groups of changes, and halves each group that is needed. It gives up when so many are
+// needed that halving saves nothing.
+func (s *search) dropNeedless(best trial, knobs []knob, holdHarm bool) trial {
+	groups := [][]knob{knobs}
+	for failures := 2 * bits.Len(uint(len(knobs))); failures > 0 && len(groups) > 0; groups = groups[1:] {
+		group, p := groups[0], best.point
+		for _, k := range group {
+			p = s.takenBack(p, k, s.start[k])
+		}
+		t, kept := s.tryLess(p, group[0].setting, best, holdHarm)
+		if kept {
+			best = t
 			continue
 		}
-		if setting == sla.Capacity {
-			best = s.trimTogether(best, holdHarm)
-		}
-		for _, k := range s.changedKnobs(best.point, setting) {
-			best = s.trimKnob(best, k, holdHarm)
+		failures--
+		if len(group) > 1 {
+			groups = append(groups, group[:len(group)/2], group[len(group)/2:])
 		}
 	}
 	return best
@@ -107,45 +147,57 @@ func (s *search) changedKnobs(p point, setting sla.Setting) (changed []knob) {
 	return changed
 }
 
-func (s *search) trimKnob(from trial, k knob, holdHarm bool) trial {
-	value := from.point[k]
+// lesserValues returns what a changed setting can be taken back to, from its value at the start on.
+func (s *search) lesserValues(p point, k knob) []float64 {
+	value := p[k]
 	if k.setting == sla.UserLimitFactor {
-		value = s.edit(from.point, s.protected).userLimitFactor(s.queues[k.queue])
+		value = s.edit(p, s.protected).userLimitFactor(s.queues[k.queue])
 	}
-	return s.firstThatKeeps(from, between(k.setting, s.start[k], value), func(value float64) (trial, bool) {
-		p := s.takenBack(from.point, k, value)
-		if k.setting == sla.Capacity {
-			return s.tryLess(p, from, holdHarm)
-		}
-		t := s.try(p)
-		return t, keeps(t, from, holdHarm)
+	return between(k.setting, s.start[k], value)
+}
+
+func (s *search) trimKnob(from trial, k knob, holdHarm bool) trial {
+	return s.firstThatKeeps(from, s.lesserValues(from.point, k), func(value float64) (trial, bool) {
+		return s.tryLess(s.takenBack(from.point, k, value), k.setting, from, holdHarm)
 	})
 }
 
-// trimTogether takes back the same part of every gain in capacity. Taken one at a time, the first queue would keep
-// too little, and live on the guarantee that the last holds and does not use.
-func (s *search) trimTogether(from trial, holdHarm bool) trial {
-	gains := s.changedKnobs(from.point, sla.Capacity)
-	if len(gains) < 2 {
+// trimTogether takes back the same part of each change. With guarantees taken one at a time, the first queue would
+// keep too little, and live on what the last holds and does not use.
+func (s *search) trimTogether(from trial, knobs []knob, holdHarm bool) trial {
+	if len(knobs) < 2 {
 		return from
 	}
-	parts := []float64{0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9}
+	lesser := map[knob][]float64{}
+	for _, k := range knobs {
+		lesser[k] = s.lesserValues(from.point, k)
+	}
+	steps := 10
+	if len(knobs) > fewKnobs {
+		steps = 100 // since they may get no turn of their own
+	}
+	var parts []float64
+	for step := range steps {
+		parts = append(parts, float64(step)/float64(steps))
+	}
 	return s.firstThatKeeps(from, parts, func(part float64) (trial, bool) {
 		p := from.point
-		for _, k := range gains {
-			kept := math.Ceil(100*part*(from.point[k]-s.start[k])-1e-4) / 100
-			p = s.takenBack(p, k, min(s.start[k]+kept, p[k]))
+		for _, k := range knobs {
+			kept := int(math.Ceil(part*float64(len(lesser[k])) - 1e-4))
+			if kept < len(lesser[k]) {
+				p = s.takenBack(p, k, lesser[k][kept])
+			}
 		}
-		return s.tryLess(p, from, holdHarm)
+		return s.tryLess(p, knobs[0].setting, from, holdHarm)
 	})
 }
 
-// tryLess tries smaller guarantees and, if they fail, the same with limits lifted. A large guarantee hides the limits
-// that are multiples of it, and raising those is the smaller change.
-func (s *search) tryLess(p point, from trial, holdHarm bool) (trial, bool) {
+// tryLess tries a point in which a setting is taken back. If smaller guarantees fail, it tries them with limits lifted.
+// A large guarantee hides the limits that are multiples of it, and raising those is the smaller change.
+func (s *search) tryLess(p point, setting sla.Setting, from trial, holdHarm bool) (trial, bool) {
 	t := s.try(p)
 	kept := keeps(t, from, holdHarm)
-	if kept || !t.valid() {
+	if kept || !t.valid() || setting != sla.Capacity {
 		return t, kept
 	}
 	t = s.try(s.lifted(p, t.urgent()))
