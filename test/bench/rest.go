@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,8 @@ import (
 const (
 	restApps    = 10000
 	restRepeats = 9
+	// restPeriod is long enough for the JVM to compile, and for one garbage collection not to decide the median.
+	restPeriod = 2 * time.Second
 )
 
 var (
@@ -41,13 +44,13 @@ func rest(config rig.Config) ([]figure, error) {
 			return nil, err
 		}
 		for _, list := range restLists {
-			ms, err := medianMs(restRepeats, restRepeats, func() (time.Duration, error) {
-				return timed(func() error { return fetchList(l.ctx, c, list) })
-			})
-			if err != nil {
+			fetch := func() error { return fetchList(l.ctx, c, list) }
+			_, warmUpErr := timesOver(restPeriod, restRepeats, fetch)
+			times, err := timesOver(restPeriod, restRepeats, fetch)
+			if err := cmp.Or(warmUpErr, err); err != nil {
 				return nil, err
 			}
-			figures = append(figures, figure{measure: "`" + list + "`, median ms", value: ms})
+			figures = append(figures, figure{measure: "`" + list + "`, median ms", value: milliseconds(percentile(times, 50))})
 		}
 		l.runMasters(polled, masters)
 		cost, err := costOf(l.poll, "while polled", c, l, warmUp(config.RM))

@@ -48,3 +48,13 @@ func medianMs(warmUps, runs int, once func() (time.Duration, error)) (float64, e
 	}
 	return milliseconds(percentile(times[warmUps:], 50)), nil
 }
+
+// timesOver repeats something for a period, and at least a number of times.
+func timesOver(period time.Duration, least int, do func() error) (times []time.Duration, err error) {
+	for start := time.Now(); err == nil && (len(times) < least || time.Since(start) < period); {
+		var elapsed time.Duration
+		elapsed, err = timed(do)
+		times = append(times, elapsed)
+	}
+	return times, err
+}
