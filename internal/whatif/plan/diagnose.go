@@ -41,8 +41,6 @@ func (s *search) advise(p *Plan, best trial) {
 			s.onSample(func() { p.Clashes = append(p.Clashes, s.clash(best, i)) })
 		}
 	}
-	recall := s.scout(func(scout *search) { scout.nodesInstead(best, 0) })
-	defer recall()
 	more, most := s.nodesNeeded(best.point, enough)
 	for _, g := range more {
 		p.AddNodes, p.MoreNodes, p.NodeSize = append(p.AddNodes, g), p.MoreNodes+g.Count, g.Size

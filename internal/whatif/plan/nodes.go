@@ -64,14 +64,12 @@ func kindsOf(nodes []*trace.Node) (kinds []Nodes) {
 }
 
 // tryOn replays the days being searched under a point, with other nodes, and judges that against the cluster of today.
-// nodes tells them from any others.
-func (s *search) tryOn(p point, t trace.Trace, nodes string) trial {
-	e := s.edit(p, s.protected)
-	queues, err := e.apply()
+func (s *search) tryOn(p point, t trace.Trace) trial {
+	queues, err := s.edit(p, s.protected).apply()
 	if err != nil || s.err != nil {
 		return trial{}
 	}
-	o, err := s.play(replayKey{s.days.today, e.key(), nodes}, t, replay.Setup{Name: Planned, Queues: queues}, 0)
+	o, err := s.play(replayKey{}, t, replay.Setup{Name: Planned, Queues: queues}, 0)
 	if err != nil {
 		s.err = err
 		return trial{}
@@ -90,7 +88,7 @@ func nodeRecords(more []Nodes) (records []trace.Record) {
 }
 
 func (s *search) tryWithMore(p point, more []Nodes) trial {
-	return s.tryOn(p, withMoreNodes(s.days.Trace, more), fmt.Sprint("with ", more))
+	return s.tryOn(p, withMoreNodes(s.days.Trace, more))
 }
 
 // maxGrowth bounds the search for more nodes, as a multiple of those there are.
@@ -123,6 +121,9 @@ func (s *search) nodesInstead(best trial, forThePlan int) []Nodes {
 	if best.outcome == s.days.today || forThePlan == 1 {
 		return nil
 	}
+	if forThePlan > 0 && !s.isSafeTodayWith(forThePlan-1) {
+		return nil
+	}
 	more, _ := s.nodesNeeded(s.current, trial.safe)
 	count := 0
 	for _, g := range more {
@@ -132,6 +133,16 @@ func (s *search) nodesInstead(best trial, forThePlan int) []Nodes {
 		return nil
 	}
 	return more
+}
+
+// isSafeTodayWith tries the current settings with so many more nodes of every kind, on the sample if there is one.
+func (s *search) isSafeTodayWith(count int) (safe bool) {
+	more := kindsOf(s.nodes)
+	for i := range more {
+		more[i].Count = min(count, trace.MaxNodes/4/len(more))
+	}
+	s.onSample(func() { safe = s.tryWithMore(s.current, more).safe() })
+	return safe
 }
 
 // searchNodes adds some of every kind, and then takes back what it can, the special kinds first. If no number is
@@ -149,7 +160,7 @@ func (s *search) searchNodes(p point, enough func(trial) bool) (more []Nodes, mo
 		most = s.tryWithMore(p, more)
 	}
 	for i := len(more) - 1; i >= 0; i-- {
-		more[i].Count = leastThat(more[i].Count, func(count int) bool {
+		more[i].Count = s.leastThat(more[i].Count, func(count int) bool {
 			fewer := slices.Clone(more)
 			fewer[i].Count = count
 			return enough(s.tryWithMore(p, fewer))
@@ -164,22 +175,27 @@ func (s *search) nodesToSpare(p point, kind Nodes) int {
 	own := slices.DeleteFunc(slices.Clone(s.nodes), func(n *trace.Node) bool { return !kind.has(n) })
 	isSafeWith := func(kept int) bool {
 		nodes := slices.Concat(own[:kept], rest)
-		return len(nodes) > 0 && s.tryOn(p, withNodes(s.days.Trace, nodes), fmt.Sprint("only ", kept)).safe()
+		return len(nodes) > 0 && s.tryOn(p, withNodes(s.days.Trace, nodes)).safe()
 	}
 	var spare int
-	s.onSample(func() { spare = len(own) - leastThat(len(own), isSafeWith) })
+	s.onSample(func() { spare = len(own) - s.leastThat(len(own), isSafeWith) })
 	for s.sample != nil && spare > 0 && !isSafeWith(len(own)-spare) {
 		spare /= 2
 	}
 	return spare
 }
 
-// leastThat returns, to within 2%, the least number for which something holds. It is taken to hold for high.
-func leastThat(high int, holds func(int) bool) int {
+// leastThat returns the least number for which something holds. It is taken to hold for high. The answer is within 2%,
+// or within a quarter where each try is a replay of all of a costly trace.
+func (s *search) leastThat(high int, holds func(int) bool) int {
+	parts := 50
+	if s.sample.isCostly() && !s.days.isSample {
+		parts = 5
+	}
 	if holds(0) {
 		return 0
 	}
-	for low := 0; high-low > max(1, high/50); {
+	for low := 0; high-low > max(1, high/parts); {
 		middle := (low + high) / 2
 		if holds(middle) {
 			high = middle

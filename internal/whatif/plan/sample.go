@@ -24,8 +24,8 @@ const (
 	leastSampledDays = 6
 	maxRounds        = 3
 	// A sample of more than cheapBulk gets fewer replays in proportion, down to leastReplayShare of them.
-	cheapBulk        = 1_500_000
-	leastReplayShare = 0.2
+	cheapBulk        = 1_000_000
+	leastReplayShare = 0.1
 )
 
 // sample is some days of a long trace. A day begins at the hour when the least is wanted, so that few applications

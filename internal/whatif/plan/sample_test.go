@@ -142,7 +142,7 @@ func TestWindowsFromASampleMustLowerThePriceOfTheWholeTrace(t *testing.T) {
 }
 
 func TestACostlySampleGetsFewerReplays(t *testing.T) {
-	for bulk, want := range map[int64]int{cheapBulk: 300, 2 * cheapBulk: 150, 100 * cheapBulk: 60} {
+	for bulk, want := range map[int64]int{cheapBulk: 300, 2 * cheapBulk: 150, 100 * cheapBulk: 30} {
 		s := search{in: &Input{MaxReplays: 300}, sample: &sample{bulk: bulk}}
 		if s.maxReplays() != want {
 			t.Errorf("a bulk of %d gets %d", bulk, s.maxReplays())
@@ -179,6 +179,23 @@ func TestATraceThatCannotBeReadAgainFailsThePlan(t *testing.T) {
 		_, err := Make(t.Context(), in)
 		if !errors.Is(err, unreadable) {
 			t.Errorf("after %d reads, got %v", goodReads, err)
+		}
+	}
+}
+
+func TestNodesAreCountedRoughlyOverAllOfACostlyTrace(t *testing.T) {
+	const needed = 57
+	for _, c := range []struct {
+		isSample        bool
+		most, mostTries int
+	}{{true, needed, 10}, {false, needed * 5 / 4, 6}} {
+		s, tries := search{sample: &sample{bulk: 2 * cheapBulk}, days: &period{isSample: c.isSample}}, 0
+		got := s.leastThat(250, func(count int) bool {
+			tries++
+			return count >= needed
+		})
+		if got < needed || got > c.most || tries > c.mostTries {
+			t.Errorf("%+v: got %d in %d tries", c, got, tries)
 		}
 	}
 }

@@ -17,8 +17,8 @@ const maxScouts = 4
 
 // replayKey names a replay of the days that go as today does.
 type replayKey struct {
-	today        *outcome
-	edits, nodes string
+	today *outcome
+	edits string
 }
 
 // sharedReplays are those that the search or a scout has begun.
@@ -77,14 +77,7 @@ func (s *search) copyFor(ctx context.Context) *search {
 	c.ctx = ctx
 	c.in = new(*s.in)
 	c.in.Progress = nil
-	c.records = c.recordsOf(s.whole.Trace)
-	c.whole = s.whole.clone()
-	c.sample = new(*s.sample)
-	c.sample.period = s.sample.clone()
-	c.days = c.whole
-	if s.days.isSample {
-		c.days = c.sample.period
-	}
+	c.days = s.days.clone()
 	return c
 }
 

@@ -11,7 +11,7 @@ import (
 
 func TestScoutsChangeNothingOfAPlan(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	// No settings are enough for the second, so it comes to the search for nodes.
+	// No settings are enough for the second, so every strategy is tried.
 	for _, tasks := range []int64{24, 40} {
 		var plans []string
 		for _, processors := range []int{1, maxScouts} {

@@ -174,7 +174,7 @@ func (p *Plan) addCertainty(d *report.Document) {
 	p.addSampledDays(s)
 	s.Item("%s", p.heldOutSentences())
 	if p.cutShort {
-		s.Item("The search stopped at the limit of --replays, so a better plan may exist.")
+		s.Item("The search ran out of replays, so a better plan may exist. A higher --replays gives it more.")
 	}
 	table := p.planned().Replay.Usage
 	_, peak := table.Overall(table.Queue("root"), usage.Allocated, resource.VCoresName)
