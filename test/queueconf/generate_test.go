@@ -141,7 +141,7 @@ func (g *generator) capacityQueue(path, unit string, mixed, labelled bool, memor
 		if unit == "absolute" {
 			g.maybe(3, child+".maximum-capacity", "[memory=100000,vcores=60]", fmt.Sprintf("[memory=%d,vcores=%d]", size+2048, size/2048+1))
 		} else {
-			g.maybe(3, child+".maximum-capacity", "100", "80", "-1", "75.5")
+			g.maybe(3, child+".maximum-capacity", "100", "80", "-1", "75.5", "12")
 		}
 		if labelled {
 			g.set(child+".accessible-node-labels.x.capacity", capacity)

@@ -31,6 +31,8 @@ type quota struct {
 	vector scheduler.Amounts
 	// ceiling is a capacity's absolute maximum, its own or inherited, or zero.
 	ceiling resource.Vector
+	// stretch is the queue's maximum as a multiple of its guarantee. It is zero unless percentages alone decide both.
+	stretch float64
 }
 
 var noQuota = &quota{weight: -1}
@@ -258,7 +260,21 @@ func (p queueParser) checkBounds(label string, guarantee, maximum *quota) {
 	if !guarantee.ceiling.IsZero() && p.exceeds(guarantee.absolute, guarantee.ceiling) {
 		p.Errorf(guarantee.key, "%s is more than the maximum of %s, %s", format(guarantee.absolute), p.q.path, format(guarantee.ceiling))
 	}
-	if p.q.parent != nil && maximum.percent > 0 && guarantee.percent > maximum.percent {
+	p.checkStretch(label, guarantee, maximum)
+}
+
+// checkStretch warns of a maximum below the guarantee. One is a percentage of the parent's maximum and the other of its
+// guarantee, so the two numbers alone do not tell.
+func (p queueParser) checkStretch(label string, guarantee, maximum *quota) {
+	if p.q.parent == nil || guarantee.percent <= 0 {
+		return
+	}
+	above := p.q.parent.quota(label).stretch
+	if p.q.parent.parent == nil {
+		above = 1
+	}
+	guarantee.stretch = above * maximum.percent / guarantee.percent
+	if guarantee.stretch > 0 && guarantee.stretch < 1-1e-9 && maximum.percent < guarantee.percent {
 		p.Warnf(maximum.key, "%g is below the queue's capacity of %g", maximum.percent, guarantee.percent)
 	}
 }

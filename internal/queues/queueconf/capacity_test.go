@@ -179,6 +179,19 @@ func TestKeysWithoutEffect(t *testing.T) {
 	}
 }
 
+func TestAMaximumIsBelowTheGuaranteeOnlyByItsShareOfTheCluster(t *testing.T) {
+	// root.a.x is guaranteed 40% of the cluster.
+	const nested = halves + "root.a.queues=x,y; root.a.x.capacity=80; root.a.y.capacity=20; "
+	for _, low := range []string{
+		"root.b.maximum-capacity=49", "root.a.x.maximum-capacity=39",
+		"root.a.maximum-capacity=60; root.a.x.maximum-capacity=60",
+	} {
+		wantProblem(t, conf.New(), capacityFile(nested+low), true, "is below the queue's capacity")
+	}
+	enough := mustParse(t, conf.New(), capacityFile(nested+"root.a.x.maximum-capacity=40"))
+	equal(t, "warnings", len(enough.Warnings), 0)
+}
+
 func TestPace(t *testing.T) {
 	for settings, want := range map[string]float64{
 		"maximum-applications=1": 1, "per-node-heartbeat.maximum-offswitch-assignments=1000": 100, "schedule-asynchronously.enable=true": 200,

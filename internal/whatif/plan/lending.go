@@ -68,7 +68,7 @@ func (s *search) tryLending(best, start trial) trial {
 	if !s.mayLend() || start.safe() || s.start[lending] == on {
 		return best
 	}
-	s.limit = max(s.limit, s.replays+min(s.in.MaxReplays, maxSteps))
+	s.ensureReplays()
 	for _, way := range lendingStrategies {
 		best = s.pursue(way, start, best)
 		if best.safe() {

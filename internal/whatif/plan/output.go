@@ -156,14 +156,8 @@ func writeFiles(dir string, queues *queueconf.Result, files map[string][]byte) e
 			files[name] = data
 		}
 	}
-	for name, data := range files {
-		path := filepath.Join(dir, name)
-		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-			return err
-		}
-		if err := conf.ReplaceFile(path, data, 0o644); err != nil {
-			return err
-		}
+	if err := replaceAll(dir, files); err != nil {
+		return err
 	}
 	if err := removeStale(dir, files); err != nil {
 		return err
@@ -173,6 +167,38 @@ func writeFiles(dir string, queues *queueconf.Result, files map[string][]byte) e
 	}
 	if err := checkWritten(dir, queues); err != nil {
 		return fmt.Errorf("do not use %s: it does not read back as it was written: %w", dir, err)
+	}
+	return nil
+}
+
+// replaceAll writes every file aside before it replaces any, so that a full disk cannot leave parts of two plans.
+func replaceAll(dir string, files map[string][]byte) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	aside, err := os.MkdirTemp(dir, ".clew-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(aside)
+	names := slices.Sorted(maps.Keys(files))
+	for i, name := range names {
+		path := filepath.Join(dir, name)
+		info, err := os.Lstat(path)
+		if err == nil && info.IsDir() {
+			return fmt.Errorf("%s is a directory, so nothing was written", path)
+		}
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			return err
+		}
+		if err := conf.ReplaceFile(filepath.Join(aside, fmt.Sprint(i)), files[name], 0o644); err != nil {
+			return fmt.Errorf("cannot write %s: %w", path, err)
+		}
+	}
+	for i, name := range names {
+		if err := os.Rename(filepath.Join(aside, fmt.Sprint(i)), filepath.Join(dir, name)); err != nil {
+			return err
+		}
 	}
 	return nil
 }

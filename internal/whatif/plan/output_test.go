@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -65,5 +66,29 @@ func TestWhatIsWrittenMustReadBackAsPlanned(t *testing.T) {
 				t.Errorf("writing a version over the plan gave %v", err)
 			}
 		})
+	}
+}
+
+func TestAPlanThatCannotBeWrittenLeavesTheEarlierOneWhole(t *testing.T) {
+	dir := t.TempDir()
+	planFor := func(tasks int64) *Plan {
+		return mustMake(t, inputOf(t, traceOf([]nightly{{queue: "etl", tasks: tasks, length: 10}}), halves, prompt))
+	}
+	contents := func() (all string) {
+		entries, _ := os.ReadDir(dir)
+		for _, entry := range entries {
+			data, _ := os.ReadFile(filepath.Join(dir, entry.Name()))
+			all += entry.Name() + string(data)
+		}
+		return all
+	}
+	report := filepath.Join(dir, ReportFile)
+	if err := errors.Join(planFor(1).WriteDir(dir), os.Remove(report), os.Mkdir(report, 0o700)); err != nil {
+		t.Fatal(err)
+	}
+	before := contents()
+	err := planFor(24).WriteDir(dir)
+	if err == nil || !strings.Contains(err.Error(), report+" is a directory") || contents() != before {
+		t.Errorf("writing gave %v, and left the files as they were: %v", err, contents() == before)
 	}
 }

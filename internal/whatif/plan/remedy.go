@@ -185,9 +185,13 @@ func shareAmongUsers(s *search, p point, holds []hold) point {
 }
 
 // stopBorrowing holds the queues without an SLA to their guarantees, which is the one protection that kills nothing.
+// Where each resource type has a maximum of its own, it lowers only those of the types that are short.
 func stopBorrowing(s *search, p point, holds []hold) point {
 	for _, at := range s.allPools(sla.Maximum) {
-		if len(s.needy(holds, at.label)) == 0 {
+		inPool := slices.DeleteFunc(slices.Clone(holds), func(h hold) bool {
+			return h.Dimension != at.dim && len(s.pools(sla.Maximum, at.label)) > 1
+		})
+		if len(s.needy(inPool, at.label)) == 0 {
 			continue
 		}
 		shared := at

@@ -187,7 +187,9 @@ func (e *edits) wantedMaximum(q *queue, at pool, kept, whole float64, capacity s
 		most = max(most, e.share(e.point, q, at))
 	}
 	if (changed || grew) && capacity.Unit == scheduler.Percent {
-		most = max(most, capacity.Value/100*whole)
+		// The margin keeps rounding from putting the maximum below the guarantee.
+		const margin = 1e-4
+		most = max(most, min(capacity.Value/100*whole, e.share(e.point, q, at)+margin))
 	}
 	return e.clamp(k, most)
 }

@@ -71,7 +71,7 @@ func (s *search) scout(branches ...func(*search)) (recall func()) {
 	}
 }
 
-// copyFor returns a search that changes nothing of this one, and reports no progress.
+// copyFor returns a search that can pursue a strategy without changing this one. It reports no progress.
 func (s *search) copyFor(ctx context.Context) *search {
 	c := new(*s)
 	c.ctx = ctx

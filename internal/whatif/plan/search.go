@@ -99,16 +99,18 @@ type strategy struct {
 	remedies []remedy
 	// loseReach lets a queue's users lose what the queue loses, so that less of it is borrowed.
 	loseReach bool
+	// caps marks the one that lowers maximums. It has a few replays of its own, since nothing else may do where many
+	// queues borrow, and the strategies before it then take the most.
+	caps bool
 }
 
-// strategies are tried in turn until one is safe, but the first two always, to take the smaller change. A plan that
-// holds a queue back by cutting its guarantee is set beside the rest too: a maximum may do that with far less.
+// strategies are tried in turn until one is good enough, but the first two always, to take the smaller change.
 var strategies = []strategy{
 	{remedies: []remedy{(*search).lifted, takeFromUnprotected, takeFromAll}},
 	{remedies: []remedy{(*search).lifted, preempt, takeFromUnprotected, takeFromAll}},
+	{remedies: []remedy{(*search).lifted, stopBorrowing, takeFromUnprotected}, caps: true},
 	{remedies: []remedy{(*search).lifted, takeFromUnprotected, takeFromAll}, loseReach: true},
 	{remedies: []remedy{(*search).lifted, reorder, shareAmongUsers, preempt, takeFromUnprotected, takeFromAll}},
-	{remedies: []remedy{(*search).lifted, stopBorrowing, takeFromUnprotected}},
 	{remedies: []remedy{takeFromUnprotected, preempt, takeFromAll}},
 	{remedies: []remedy{(*search).lifted, preempt, preemptHarder, takeFromUnprotected, takeFromAll}},
 }
@@ -146,14 +148,30 @@ func (s *search) tryStrategies(start trial) trial {
 	defer recall()
 	best := start
 	for i, way := range strategies {
-		goodEnough := i >= 2 && best.safe() && best.point[keepReach] != off
-		if goodEnough || s.spent() {
-			break
+		if i >= 2 && way.isNeedless(best, start) {
+			continue
 		}
-		best = s.pursue(way, start, best)
+		if way.caps {
+			s.ensureReplays()
+		}
+		if !s.spent() {
+			best = s.pursue(way, start, best)
+		}
 	}
 	return best
 }
+
+// isNeedless reports whether a plan is good enough without a strategy. One that holds a queue back by cutting its
+// guarantee is not, nor for the strategy that caps one that loses more work: a maximum may do with far less.
+func (way strategy) isNeedless(best, start trial) bool {
+	if way.caps && best.lostWork() > start.lostWork() {
+		return false
+	}
+	return best.safe() && best.point[keepReach] != off && !best.oversized
+}
+
+// ensureReplays leaves enough for one strategy to be followed, whatever has been spent.
+func (s *search) ensureReplays() { s.limit = max(s.limit, s.replays+min(s.in.MaxReplays, maxSteps)) }
 
 // pursue returns what a strategy leads to from the start, or the best so far if that is better.
 func (s *search) pursue(way strategy, start, best trial) trial {
@@ -269,7 +287,8 @@ func (s *search) polish(t, start trial) trial {
 		passed = better(passed, seen)
 	}
 	if passed.safe() && !t.safe() {
-		return s.trim(passed, true)
+		t = s.trim(passed, true)
+		t.oversized = true
 	}
 	return t
 }

@@ -175,6 +175,8 @@ type trial struct {
 	slowed, accepted []Slowdown
 	// size grows with how much is changed.
 	size float64
+	// oversized marks a change that is larger than the SLAs need, because less of it slows a queue.
+	oversized bool
 }
 
 func (s *search) judge(p point, o, today *outcome) trial {

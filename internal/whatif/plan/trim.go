@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/clew-project/clew/internal/core/scheduler"
 	"github.com/clew-project/clew/internal/record/sla"
 )
 
@@ -90,33 +91,46 @@ func (s *search) trim(best trial, holdHarm bool, except ...sla.Setting) trial {
 	return best
 }
 
-// fewKnobs is the most queues in which a setting is trimmed one queue at a time, whatever that costs.
+// fewKnobs is the most changes of a setting that are bisected one at a time, whatever that costs.
 const fewKnobs = 4
 
-// trimSetting keeps its replays from growing with the number of queues. A setting that many of them need is trimmed in
-// all at once. Those without an SLA then get a turn each only if no queue is slowed, and replays are left.
+// trimSetting takes few replays however many queues have a change. If many still do after that, those without an SLA
+// get a turn each while replays are left. Where queues are slowed, the turn only tries to drop the change.
 func (s *search) trimSetting(best trial, setting sla.Setting, holdHarm bool) trial {
 	changed := func() []knob { return s.changedKnobs(best.point, setting) }
+	if isShare(setting) || len(changed()) > fewKnobs {
+		best = s.trimTogether(best, changed(), holdHarm)
+	}
 	if len(changed()) > fewKnobs {
 		best = s.dropNeedless(best, changed(), holdHarm)
 	}
 	many := len(changed()) > fewKnobs
-	if many || setting == sla.Capacity {
-		best = s.trimTogether(best, changed(), holdHarm)
-	}
 	for _, k := range changed() {
-		hasSLA := slices.ContainsFunc(s.protected, func(q *queue) bool { return q.path == k.queue })
-		if !many || hasSLA || len(best.slowed) == 0 && !s.spent() {
+		hasSLA := slices.Contains(s.protected, s.unitOf(k.queue))
+		switch {
+		case !many || hasSLA:
 			best = s.trimKnob(best, k, holdHarm)
+		case s.spent():
+		case len(best.slowed) == 0:
+			best = s.trimKnob(best, k, holdHarm)
+		default:
+			best = s.dropNeedless(best, []knob{k}, holdHarm)
 		}
 	}
 	return best
 }
 
 // dropNeedless takes back whole groups of changes, and halves each group that is needed. It gives up when so many are
-// needed that halving saves nothing.
+// needed that halving saves nothing. Maximums that held nothing back are a group of their own.
 func (s *search) dropNeedless(best trial, knobs []knob, holdHarm bool) trial {
-	groups := [][]knob{knobs}
+	reached := map[string]bool{}
+	for h := range best.waitMs {
+		reached[h.Queue] = reached[h.Queue] || h.Setting == scheduler.SettingMaximum
+	}
+	isIdle := func(k knob) bool { return k.setting == sla.Maximum && !reached[k.queue] }
+	idle := slices.DeleteFunc(slices.Clone(knobs), func(k knob) bool { return !isIdle(k) })
+	rest := slices.DeleteFunc(slices.Clone(knobs), isIdle)
+	groups := slices.DeleteFunc([][]knob{idle, rest}, func(group []knob) bool { return len(group) == 0 })
 	for failures := 2 * bits.Len(uint(len(knobs))); failures > 0 && len(groups) > 0; groups = groups[1:] {
 		group, p := groups[0], best.point
 		for _, k := range group {
@@ -163,7 +177,8 @@ func (s *search) trimKnob(from trial, k knob, holdHarm bool) trial {
 }
 
 // trimTogether takes back the same part of each change. With guarantees taken one at a time, the first queue would
-// keep too little, and live on what the last holds and does not use.
+// keep too little, and live on what the last holds and does not use. With maximums, the first would go free, and the
+// last would be left with almost nothing.
 func (s *search) trimTogether(from trial, knobs []knob, holdHarm bool) trial {
 	if len(knobs) < 2 {
 		return from
@@ -172,9 +187,9 @@ func (s *search) trimTogether(from trial, knobs []knob, holdHarm bool) trial {
 	for _, k := range knobs {
 		lesser[k] = s.lesserValues(from.point, k)
 	}
-	steps := 10
-	if len(knobs) > fewKnobs {
-		steps = 100 // since they may get no turn of their own
+	steps := 100
+	if len(knobs) <= fewKnobs && knobs[0].setting == sla.Capacity {
+		steps = 10
 	}
 	var parts []float64
 	for step := range steps {

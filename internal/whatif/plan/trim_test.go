@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/clew-project/clew/internal/record/trace"
 )
 
 func TestALargerChangeThatSlowsNoQueueIsNotTrimmedAway(t *testing.T) {
@@ -25,43 +27,101 @@ func TestALargerChangeThatSlowsNoQueueIsNotTrimmedAway(t *testing.T) {
 	}
 }
 
-// planAmong plans for etl beside some other queues, of which the first so many fill the cluster before etl's job comes.
-// Only their maximums can help it.
-func planAmong(t *testing.T, others, hogs int, accept string) *Plan {
-	config := "user-limit-factor=100 root.etl.capacity=40 root.queues=etl"
+// crowd is etl, which has 40%, beside many queues that share the rest. Its hogs fill the cluster before etl's job comes.
+type crowd struct {
+	others int
+	// nested puts each of the others under a parent of its own.
+	nested bool
+	// hogTasks, tasks of 30 minutes, are run by one in every so many of the others.
+	every, hogTasks int
+	// offPeak gives the rest a short job at an hour of their own.
+	offPeak       bool
+	bounds, extra string
+}
+
+const capsOnly = "preemption: off, queues: {etl: {capacity: keep}}"
+
+func (c crowd) plan(t *testing.T) *Plan {
+	config, top := "user-limit-factor=100 root.etl.capacity=40", "etl"
 	jobs := []nightly{{queue: "etl", minute: 10, tasks: 8, length: 10}}
-	for i := range others {
-		config += fmt.Sprintf(",q%d", i)
-	}
-	for i := range others {
-		config += fmt.Sprintf(" root.q%d.capacity=%v", i, 60/float64(others))
-		if i < hogs {
-			jobs = append(jobs, nightly{queue: fmt.Sprint("q", i), tasks: int64(max(32/hogs, 3)), length: 30})
+	for i := range c.others {
+		queue := fmt.Sprint("q", i)
+		top += "," + queue
+		config += fmt.Sprintf(" root.%s.capacity=%v", queue, 60/float64(c.others))
+		if c.nested {
+			config += fmt.Sprintf(" root.%s.queues=leaf root.%[1]s.leaf.capacity=100", queue)
+			queue += ".leaf"
+		}
+		if i%c.every == 0 {
+			jobs = append(jobs, nightly{queue: queue, tasks: int64(c.hogTasks), length: 30})
+		} else if c.offPeak {
+			jobs = append(jobs, nightly{queue: queue, minute: int64(800 + 20*i), tasks: 16, length: 5})
 		}
 	}
-	bounds := "plan: {preemption: off, windows: no, queues: {etl: {capacity: keep}}}\n"
-	in := inputOf(t, traceOf(jobs), config, prompt+bounds+accept)
+	slas := prompt + "plan: {windows: no, " + c.bounds + "}\n" + c.extra
+	in := inputOf(t, traceOf(jobs), config+" root.queues="+top, slas)
 	in.HoldOut = 0
 	p := mustMake(t, in)
-	if !p.Met || !checkByReplay(t, in, p, nil) {
-		t.Fatal(p.told())
+	if !p.Met || !checkByReplay(t, in, p, nil) || len(p.after.Warnings) > len(p.before.Warnings) {
+		t.Fatal(p.after.Warnings, p.told())
 	}
 	return p
 }
 
+func (p *Plan) caps() int { return strings.Count(p.told(), "maximum-capacity</name>") }
+
 func TestOneQueueIsHeldBackWithoutAReplayForEachOfTheOthers(t *testing.T) {
-	const others = 60
-	p := planAmong(t, others, 1, "accept: {root: any}")
-	if p.Replays >= others || strings.Count(p.told(), "maximum-capacity</name>") != 1 {
+	p := crowd{others: 60, every: 60, hogTasks: 32, bounds: capsOnly, extra: "accept: {root: any}"}.plan(t)
+	if p.Replays > 30 || p.caps() != 1 {
 		t.Errorf("after %d replays: %s", p.Replays, p.told())
 	}
 }
 
 func TestManyQueuesThatMustBeHeldBackAreTrimmedTogether(t *testing.T) {
-	const hogs = 15
-	p := planAmong(t, hogs, hogs, "")
+	p := crowd{others: 15, every: 1, hogTasks: 3, bounds: capsOnly}.plan(t)
 	// Each is guaranteed 4%, and may have up to 6% before its second task fits.
-	if p.Replays > 3*hogs || !strings.Contains(p.told(), "maximum-capacity</name><value>6<") {
+	if p.Replays > 90 || !strings.Contains(p.told(), "maximum-capacity</name><value>6<") {
 		t.Errorf("after %d replays: %s", p.Replays, p.told())
+	}
+}
+
+func TestHogsAreHeldBackAlikeAndNoOtherQueue(t *testing.T) {
+	for name, c := range map[string]crowd{
+		"few":              {others: 4, every: 1, hogTasks: 30},
+		"scattered":        {others: 20, every: 5, hogTasks: 30},
+		"under parents":    {others: 20, every: 5, hogTasks: 30, nested: true},
+		"among busy hours": {others: 20, every: 5, hogTasks: 30, offPeak: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.bounds = capsOnly
+			p := c.plan(t)
+			// Four hogs with six tasks each leave etl its eight, and take five rounds where they took over four.
+			if !p.Safe || p.caps() != 4 {
+				t.Error(p.told())
+			}
+		})
+	}
+}
+
+func TestOneMaximumIsPreferredToPreemptionAndManyChanges(t *testing.T) {
+	p := crowd{others: 20, every: 20, hogTasks: 96, bounds: "lending: off"}.plan(t)
+	if !p.Safe || p.caps() != 1 || len(p.SiteKeys) > 0 {
+		t.Error(p.SiteKeys, p.told())
+	}
+}
+
+func TestFairHoldsBackOnlyTheResourceThatIsShort(t *testing.T) {
+	jobs := []nightly{{queue: "etl", minute: 10, tasks: 8, length: 10}}
+	config := `<allocations><queue name="etl"/>`
+	// A maximum on vcores would hold these back as well, though memory is what etl lacks.
+	twoCores := func(a *trace.App) { a.Stages[0].Size = trace.NewSize(4<<10, 2) }
+	for _, queue := range []string{"a", "b", "c", "d"} {
+		jobs = append(jobs, nightly{queue: queue, tasks: 30, length: 30, change: twoCores})
+		config += `<queue name="` + queue + `"/>`
+	}
+	in := inputOf(t, traceOf(jobs), config+"</allocations>", prompt+"plan: {windows: no, "+capsOnly+"}")
+	p := mustMake(t, in)
+	if !p.Met || strings.Count(p.told(), ",vcores=100%</maxResources>") != 4 {
+		t.Error(p.told())
 	}
 }
