@@ -232,6 +232,8 @@ func keeps(t, from trial, holdHarm bool) bool {
 	switch {
 	case !t.meetsAllOf(from) || t.lostApps() > from.lostApps():
 		return false
+	case t.lostApps() < from.lostApps():
+		return true // a queue whose applications could not run counts as slowed only now that they do
 	case len(from.slowed) == 0:
 		return len(t.slowed) == 0 && t.distance() <= from.distance()+noticeable
 	}

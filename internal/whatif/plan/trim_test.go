@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-
-	"github.com/clew-project/clew/internal/record/trace"
 )
 
 func TestALargerChangeThatSlowsNoQueueIsNotTrimmedAway(t *testing.T) {
@@ -113,15 +111,14 @@ func TestOneMaximumIsPreferredToPreemptionAndManyChanges(t *testing.T) {
 func TestFairHoldsBackOnlyTheResourceThatIsShort(t *testing.T) {
 	jobs := []nightly{{queue: "etl", minute: 10, tasks: 8, length: 10}}
 	config := `<allocations><queue name="etl"/>`
-	// A maximum on vcores would hold these back as well, though memory is what etl lacks.
-	twoCores := func(a *trace.App) { a.Stages[0].Size = trace.NewSize(4<<10, 2) }
-	for _, queue := range []string{"a", "b", "c", "d"} {
-		jobs = append(jobs, nightly{queue: queue, tasks: 30, length: 30, change: twoCores})
+	for _, queue := range []string{"a", "b", "c", "d", "e", "f", "g", "h"} {
+		jobs = append(jobs, nightly{queue: queue, tasks: 15, length: 30})
 		config += `<queue name="` + queue + `"/>`
 	}
 	in := inputOf(t, traceOf(jobs), config+"</allocations>", prompt+"plan: {windows: no, "+capsOnly+"}")
+	in.MaxReplays = 2 // too few to drop a needless maximum from each queue in turn
 	p := mustMake(t, in)
-	if !p.Met || strings.Count(p.told(), ",vcores=100%</maxResources>") != 4 {
+	if !p.Met || strings.Count(p.told(), ",vcores=100%</maxResources>") != 8 {
 		t.Error(p.told())
 	}
 }
