@@ -18,7 +18,7 @@ import (
 const (
 	restApps    = 10000
 	restRepeats = 9
-	// restPeriod is long enough for the JVM to compile, and for one garbage collection not to decide the median.
+	// restPeriod is long enough for the JVM to compile, and for one slow moment not to decide the median.
 	restPeriod = 2 * time.Second
 )
 
