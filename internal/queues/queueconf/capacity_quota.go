@@ -1,6 +1,7 @@
 package queueconf
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -31,7 +32,7 @@ type quota struct {
 	vector scheduler.Amounts
 	// ceiling is a capacity's absolute maximum, its own or inherited, or zero.
 	ceiling resource.Vector
-	// stretch is the queue's maximum as a multiple of its guarantee. It is zero unless percentages alone decide both.
+	// stretch is the queue's maximum as a multiple of its guarantee. It is zero unless both are percentages.
 	stretch float64
 }
 
@@ -269,10 +270,7 @@ func (p queueParser) checkStretch(label string, guarantee, maximum *quota) {
 	if p.q.parent == nil || guarantee.percent <= 0 {
 		return
 	}
-	above := p.q.parent.quota(label).stretch
-	if p.q.parent.parent == nil {
-		above = 1
-	}
+	above := cmp.Or(p.q.parent.quota(label).stretch, 1)
 	guarantee.stretch = above * maximum.percent / guarantee.percent
 	if guarantee.stretch > 0 && guarantee.stretch < 1-1e-9 && maximum.percent < guarantee.percent {
 		p.Warnf(maximum.key, "%g is below the queue's capacity of %g", maximum.percent, guarantee.percent)

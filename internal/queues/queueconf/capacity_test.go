@@ -188,6 +188,8 @@ func TestAMaximumIsBelowTheGuaranteeOnlyByItsShareOfTheCluster(t *testing.T) {
 	} {
 		wantProblem(t, conf.New(), capacityFile(nested+low), true, "is below the queue's capacity")
 	}
+	weighted := strings.ReplaceAll(nested, "capacity=50", "capacity=1w") + "root.a.x.maximum-capacity=10"
+	wantProblem(t, conf.New(), capacityFile(weighted), true, "is below the queue's capacity")
 	enough := mustParse(t, conf.New(), capacityFile(nested+"root.a.x.maximum-capacity=40"))
 	equal(t, "warnings", len(enough.Warnings), 0)
 }

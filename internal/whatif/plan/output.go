@@ -200,7 +200,7 @@ func replaceAll(dir string, files map[string][]byte) error {
 			return err
 		}
 	}
-	return nil
+	return conf.SyncDir(dir)
 }
 
 // removeStale removes the file that an earlier plan or copy has left for another scheduler.

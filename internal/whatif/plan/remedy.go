@@ -189,7 +189,8 @@ func shareAmongUsers(s *search, p point, holds []hold) point {
 func stopBorrowing(s *search, p point, holds []hold) point {
 	for _, at := range s.allPools(sla.Maximum) {
 		inPool := slices.DeleteFunc(slices.Clone(holds), func(h hold) bool {
-			return h.Dimension != at.dim && len(s.pools(sla.Maximum, at.label)) > 1
+			namesType := h.Code == scheduler.ClusterFull || h.Code == scheduler.GuaranteeLent || h.Code == scheduler.AppAhead
+			return namesType && h.Dimension != at.dim && len(s.pools(sla.Maximum, at.label)) > 1
 		})
 		if len(s.needy(inPool, at.label)) == 0 {
 			continue

@@ -40,7 +40,7 @@ func (s *space) edit(p point, protected []*queue) *edits {
 	e := &edits{s, p, map[string]map[string]string{}, map[string]string{}, nil, map[string]string{}}
 	for _, label := range s.labels {
 		whole := scheduler.Uniform(scheduler.Percent, 1)
-		e.quotas(s.root, label, whole)
+		e.quotas(s.root, label, whole, whole)
 	}
 	for _, q := range s.queues {
 		e.limits(q)

@@ -11,8 +11,8 @@ import (
 )
 
 // quotas writes the capacities and maximums below a parent that have changed, in the unit that they have now.
-// The ceiling is the part of each pool that the parent may hold.
-func (e *edits) quotas(parent *queue, label string, ceiling scheduler.Amounts) {
+// The ceiling is the part of each pool that the parent may hold, and the floor is the part that it is guaranteed.
+func (e *edits) quotas(parent *queue, label string, floor, ceiling scheduler.Amounts) {
 	if len(parent.children) == 0 {
 		return
 	}
@@ -35,8 +35,20 @@ func (e *edits) quotas(parent *queue, label string, ceiling scheduler.Amounts) {
 		if after[i] != before[i] {
 			e.set(q, forLabel(label, e.either("capacity", "weight")), e.spell(after[i], sla.Capacity, label))
 		}
-		e.quotas(q, label, e.maximum(q, label, ceiling, after[i]))
+		own := e.maximum(q, label, floor, ceiling, after[i])
+		e.quotas(q, label, floorBelow(floor, own, after[i]), own)
 	}
+}
+
+// floorBelow returns a queue's guarantee from its parent's, by the percentage as it is written. For a capacity in another
+// unit it takes the most that this can be, the queue's ceiling.
+func floorBelow(floor, ceiling, capacity scheduler.Amounts) scheduler.Amounts {
+	for dim, amount := range capacity {
+		if amount.Unit == scheduler.Percent {
+			ceiling[dim].Value = amount.Value / 100 * floor[dim].Value
+		}
+	}
+	return ceiling
 }
 
 // capacities returns the new amounts of a parent's children, or nil if none of their shares has changed.
@@ -130,7 +142,7 @@ func (e *edits) writtenMaximum(q *queue, label string) scheduler.Amounts {
 }
 
 // maximum writes a queue's maximum if it has changed, or its capacity has outgrown it, and returns its ceiling.
-func (e *edits) maximum(q *queue, label string, ceiling, capacity scheduler.Amounts) scheduler.Amounts {
+func (e *edits) maximum(q *queue, label string, floor, ceiling, capacity scheduler.Amounts) scheduler.Amounts {
 	before := e.writtenMaximum(q, label)
 	after, own := before, ceiling
 	// Under Capacity's legacy mode a queue with an absolute capacity can have only an absolute maximum.
@@ -149,7 +161,9 @@ func (e *edits) maximum(q *queue, label string, ceiling, capacity scheduler.Amou
 		default:
 			kept = min(amount.Value/total, whole)
 		}
-		most := min(e.wantedMaximum(q, at, kept, whole, capacity[at.dim]), whole)
+		// The margin keeps rounding from putting a maximum below the guarantee, which some versions of Hadoop refuse.
+		above := min(floor[at.dim].Value*1.01, whole)
+		most := min(e.wantedMaximum(q, at, kept, above, capacity[at.dim]), whole)
 		own[at.dim].Value = most
 		switch {
 		case math.Abs(most-kept) < 1e-4:
@@ -172,8 +186,9 @@ func (e *edits) maximum(q *queue, label string, ceiling, capacity scheduler.Amou
 	return own
 }
 
-// wantedMaximum is given the part of a pool that the queue could hold with its setting untouched, and its parent could.
-func (e *edits) wantedMaximum(q *queue, at pool, kept, whole float64, capacity scheduler.Amount) float64 {
+// wantedMaximum is given the part of a pool that the queue could hold with its setting untouched, and the part that its
+// parent is guaranteed.
+func (e *edits) wantedMaximum(q *queue, at pool, kept, above float64, capacity scheduler.Amount) float64 {
 	k := knob{q.path, sla.Maximum, at}
 	most, changed := e.changed(k)
 	if !changed {
@@ -187,9 +202,7 @@ func (e *edits) wantedMaximum(q *queue, at pool, kept, whole float64, capacity s
 		most = max(most, e.share(e.point, q, at))
 	}
 	if (changed || grew) && capacity.Unit == scheduler.Percent {
-		// The margin keeps rounding from putting the maximum below the guarantee.
-		const margin = 1e-4
-		most = max(most, min(capacity.Value/100*whole, e.share(e.point, q, at)+margin))
+		most = max(most, capacity.Value/100*above)
 	}
 	return e.clamp(k, most)
 }

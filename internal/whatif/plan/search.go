@@ -108,9 +108,9 @@ type strategy struct {
 var strategies = []strategy{
 	{remedies: []remedy{(*search).lifted, takeFromUnprotected, takeFromAll}},
 	{remedies: []remedy{(*search).lifted, preempt, takeFromUnprotected, takeFromAll}},
-	{remedies: []remedy{(*search).lifted, stopBorrowing, takeFromUnprotected}, caps: true},
 	{remedies: []remedy{(*search).lifted, takeFromUnprotected, takeFromAll}, loseReach: true},
 	{remedies: []remedy{(*search).lifted, reorder, shareAmongUsers, preempt, takeFromUnprotected, takeFromAll}},
+	{remedies: []remedy{(*search).lifted, stopBorrowing, takeFromUnprotected}, caps: true},
 	{remedies: []remedy{takeFromUnprotected, preempt, takeFromAll}},
 	{remedies: []remedy{(*search).lifted, preempt, preemptHarder, takeFromUnprotected, takeFromAll}},
 }

@@ -80,8 +80,8 @@ var trimOrder = []sla.Setting{
 	sla.Maximum, sla.UserLimitFactor, sla.AMShare, sla.RunningApps, sla.Applications,
 }
 
-// trim takes each changed setting back as far as it can go with the same SLAs met. A trial that slows no queue never
-// comes to. With holdHarm, one that does slows them no more.
+// trim takes each changed setting back as far as it can go with the same SLAs met. A trial that slows no queue comes
+// to only if more applications then run. With holdHarm, one that does slows them no more.
 func (s *search) trim(best trial, holdHarm bool, except ...sla.Setting) trial {
 	for _, setting := range trimOrder {
 		if !slices.Contains(except, setting) {

@@ -94,7 +94,7 @@ func TestHogsAreHeldBackAlikeAndNoOtherQueue(t *testing.T) {
 			c.bounds = capsOnly
 			p := c.plan(t)
 			// Four hogs with six tasks each leave etl its eight, and take five rounds where they took over four.
-			if !p.Safe || p.caps() != 4 {
+			if !p.Safe || p.caps() != 4 || strings.Count(p.told(), "maximum-capacity</name><value>21<") != 4 {
 				t.Error(p.told())
 			}
 		})
@@ -120,5 +120,22 @@ func TestFairHoldsBackOnlyTheResourceThatIsShort(t *testing.T) {
 	p := mustMake(t, in)
 	if !p.Met || strings.Count(p.told(), ",vcores=100%</maxResources>") != 8 {
 		t.Error(p.told())
+	}
+}
+
+func TestAMaximumRisesWithAGuaranteeThatGetsItsSiblingsRoundings(t *testing.T) {
+	config, names := "root.etl.capacity=40 root.etl.maximum-capacity=40", "etl"
+	for i := range 18 {
+		config += fmt.Sprintf(" root.q%d.capacity=3.3333", i)
+		names += fmt.Sprint(",q", i)
+	}
+	in := inputOf(t, traceOf([]nightly{{queue: "etl", tasks: 1, length: 1}}), config+" root.queues="+names, prompt)
+	s, err := newSearch(t.Context(), &in, in.Trace.ToMs)
+	if err != nil {
+		t.Fatal(err)
+	}
+	written := s.edit(s.moved(s.start, pool{}, s.protected, s.others(s.protected), 0.18), nil).values["root.etl"]
+	if written["capacity"] != "58.06" || written["maximum-capacity"] != "58.06" {
+		t.Error(written)
 	}
 }
