@@ -37,6 +37,8 @@ func TestSigningOut(t *testing.T) {
 	b.sees("Sign out")
 	b.snap("signed-in-narrow")
 	b.click("#top button", "Sign out")
+	// A page that is still loading says "Sign in" too, and leaving it would cut the request short.
+	b.await(`!document.body.innerText.includes("Sign out")`)
 	b.sees("Sign in")
 	for _, address := range []string{opened, home + "/proxy/" + id.String() + "/"} {
 		b.visit(home)
