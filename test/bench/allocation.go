@@ -228,7 +228,7 @@ func refresh(queues int) measurer {
 			}
 			defer profile(c.RM)()
 			factor := 1
-			ms, err := medianMs(1, *repeats, func() (time.Duration, error) {
+			ms, err := medianMs(1, *repeats, 0, func() (time.Duration, error) {
 				factor++
 				rig.WriteFiles(c.ConfDir, rig.CapacityFile(queueTree(queues, rig.Props{"user-limit-factor": fmt.Sprint(factor)}, "")))
 				return timed(refreshQueues)

@@ -79,7 +79,7 @@ func timeUses(impl rig.Impl, uses []use, measure string, once func(string) (time
 			spelling = u.hadoop
 		}
 		if spelling != "" {
-			if f.value, err = medianMs(1, *repeats, func() (time.Duration, error) { return once(spelling) }); err != nil {
+			if f.value, err = medianMs(1, *repeats, 0, func() (time.Duration, error) { return once(spelling) }); err != nil {
 				return nil, fmt.Errorf("%s: %w", spelling, err)
 			}
 		}
@@ -141,7 +141,7 @@ func logs(config rig.Config) ([]figure, error) {
 			if err != nil {
 				return nil, err
 			}
-			ms, err := medianMs(1, *repeats, func() (time.Duration, error) {
+			ms, err := medianMs(1, *repeats, 0, func() (time.Duration, error) {
 				if reader == rig.Clew {
 					return timeRun(c.Clew("logs", id))
 				}

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,13 +43,13 @@ func rest(config rig.Config) ([]figure, error) {
 			return nil, err
 		}
 		for _, list := range restLists {
-			fetch := func() error { return fetchList(l.ctx, c, list) }
-			_, warmUpErr := timesOver(restPeriod, restRepeats, fetch)
-			times, err := timesOver(restPeriod, restRepeats, fetch)
-			if err := cmp.Or(warmUpErr, err); err != nil {
+			ms, err := medianMs(restRepeats, restRepeats, restPeriod, func() (time.Duration, error) {
+				return timed(func() error { return fetchList(l.ctx, c, list) })
+			})
+			if err != nil {
 				return nil, err
 			}
-			figures = append(figures, figure{measure: "`" + list + "`, median ms", value: milliseconds(percentile(times, 50))})
+			figures = append(figures, figure{measure: "`" + list + "`, median ms", value: ms})
 		}
 		l.runMasters(polled, masters)
 		cost, err := costOf(l.poll, "while polled", c, l, warmUp(config.RM))

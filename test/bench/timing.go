@@ -37,24 +37,18 @@ func timeRun(cmd *exec.Cmd) (time.Duration, error) {
 	return elapsed, nil
 }
 
-// medianMs gives the median of some runs, after others that only warm up.
-func medianMs(warmUps, runs int, once func() (time.Duration, error)) (float64, error) {
-	times := make([]time.Duration, warmUps+runs)
-	for i := range times {
-		var err error
-		if times[i], err = once(); err != nil {
-			return 0, err
+// medianMs gives the median of some runs, after others that only warm up. Each of the two goes on for at least a period.
+func medianMs(warmUps, runs int, period time.Duration, once func() (time.Duration, error)) (float64, error) {
+	var times []time.Duration
+	for _, least := range []int{warmUps, runs} {
+		times = nil
+		for start := time.Now(); len(times) < least || time.Since(start) < period; {
+			elapsed, err := once()
+			if err != nil {
+				return 0, err
+			}
+			times = append(times, elapsed)
 		}
 	}
-	return milliseconds(percentile(times[warmUps:], 50)), nil
-}
-
-// timesOver repeats something for a period, and at least a number of times.
-func timesOver(period time.Duration, least int, do func() error) (times []time.Duration, err error) {
-	for start := time.Now(); err == nil && (len(times) < least || time.Since(start) < period); {
-		var elapsed time.Duration
-		elapsed, err = timed(do)
-		times = append(times, elapsed)
-	}
-	return times, err
+	return milliseconds(percentile(times, 50)), nil
 }
